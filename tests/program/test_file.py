@@ -10,7 +10,7 @@ import cnp
 from cnp.data.writing import zip_bytes
 from cnp.program.file import HEADER, MAGIC, VERSION, ProgramFileError, load_program
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def plain(value):
