@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALLED = $(VENV)/installed
 
-.PHONY: demo test slow regression faults lint install clean
+.PHONY: demo test slow regression faults lint install package clean
 
 demo: $(INSTALLED)
 	$(BIN)/cnp demo
@@ -24,12 +24,18 @@ regression: $(INSTALLED)
 faults: $(INSTALLED)
 	$(BIN)/python tests/faults/seed.py
 
-lint: $(INSTALLED)
+lint: $(INSTALLED) package
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-install: $(INSTALLED)
+install: $(INSTALLED) package
+
+# The package as a wheel lays it out, for the checkers, which cannot follow pyproject.toml's mapping.
+package:
+	rm -rf build/package
+	mkdir -p build/package/cnp
+	ln -s "$(CURDIR)"/cnp/* $(addprefix "$(CURDIR)"/,boards hdl microcode sim) build/package/cnp
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -37,4 +43,4 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 clean:
-	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache

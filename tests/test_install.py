@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -19,9 +20,13 @@ def run(*command, **options):
 
 
 def wheel(folder):
-    """`build` makes it from the source archive, so that is tested too."""
-    run(sys.executable, "-m", "build", "--outdir", folder / "dist", CHECKOUT)
+    """From a clone as Windows makes it. `build` goes through the source archive, so that is tested too."""
+    run("git", "-c", "core.symlinks=false", "clone", CHECKOUT, clone := folder / "clone")
+    run(sys.executable, "-m", "build", "--outdir", folder / "dist", clone)
     (path,) = (folder / "dist").glob("*.whl")
+    sources = run("git", "ls-files", "cnp", "boards", "hdl", "microcode", "sim", cwd=clone).splitlines()
+    packed = {name for name in ZipFile(path).namelist() if name.startswith("cnp/")}
+    assert packed == {f"cnp/{name.removeprefix('cnp/')}" for name in sources}
     return path
 
 

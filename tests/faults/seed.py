@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CHECKOUT = Path(__file__).parents[2]
-COPIED = ("boards", "cnp", "hdl", "microcode", "sim", "tests")
+MAPPED = ("boards", "hdl", "microcode", "sim")  # into the package
 SUITE = ("tests/schedule", "tests/verify", "tests/hdl", "tests/formal")
 TESTS_FAILED = 1  # pytest's status; the others mean that it could not run them
 
@@ -34,6 +34,11 @@ def read_faults():
     return [Fault(what, **entry) for what, entry in listed.items()]
 
 
+def copied(tree, name):
+    """The copy is laid out as installed, so that it hides the whole of an editable install."""
+    return tree / "cnp" / name if name.startswith(MAPPED) else tree / name
+
+
 def first_failure(tree, tests):
     """The first test that fails and its complaint, or None."""
     done = subprocess.run(
@@ -49,7 +54,7 @@ def first_failure(tree, tests):
 
 
 def catcher(tree, fault):
-    path = tree / fault.file
+    path = copied(tree, fault.file)
     sound = path.read_text("utf-8")
     if sound.count(fault.sound) != 1:
         sys.exit(f"{fault.what}: {fault.file} must hold {fault.sound!r} once; bring faults.toml up to date")
@@ -68,8 +73,8 @@ def main(words):
     missed = 0
     with tempfile.TemporaryDirectory(prefix="cnp-faults-") as scratch:
         tree = Path(scratch)
-        for name in COPIED:
-            shutil.copytree(CHECKOUT / name, tree / name, True, shutil.ignore_patterns("__pycache__"))
+        for name in ("cnp", "tests", *MAPPED):
+            shutil.copytree(CHECKOUT / name, copied(tree, name), ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(CHECKOUT / "pyproject.toml", tree)
         if failure := first_failure(tree, sorted({fault.nearest for fault in faults})):
             sys.exit(f"a test fails with no fault seeded: {failure}")

@@ -1,6 +1,7 @@
 """What a Zynq's Arm installs is enough to run a program.
 
-To run these with PYNQ's own versions, name in ZYNQ_PYTHON a Python 3.10 with NumPy 1.21, Pillow 9.0 and tqdm.
+To run these with PYNQ's own versions, name in ZYNQ_PYTHON a Python 3.10 with NumPy 1.21, Pillow 9.0 and tqdm,
+into which cnp is installed with --no-deps.
 """
 
 import os
@@ -40,7 +41,7 @@ def on_the_arm(pynq, overlay, classifier, tmp_path):
         child = subprocess.Popen(
             [*program, str(theirs.fileno()), ",".join(MODULES.values()), *arguments],
             cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": str(CHECKOUT), "PATH": ""},
+            env=os.environ | {"PATH": ""},
             pass_fds=[theirs.fileno()],
             stderr=subprocess.PIPE,
             text=True,

@@ -1,9 +1,13 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from cnp.sim import BuildError, cache
+from cnp.hdl import convolver
+from cnp.microcode import commands
+from cnp.microcode.machine import Machine
+from cnp.sim import BuildError, build, cache
 from cnp.sim.verilate import Recipe, verilate
 
 COUNTER = """
@@ -52,6 +56,12 @@ def test_a_file_counts_by_its_contents(tmp_path):
         (tmp_path / name).write_text(text)
     a, b, c = (cache.entry("thing", 1, tmp_path / name) for name in "abc")
     assert a == b != c != cache.entry("thing", 2, tmp_path / "c")
+
+
+def test_the_verilog_is_filed_under_the_sources_of_the_hardware(monkeypatch):
+    monkeypatch.setattr(cache, "entry", lambda *ingredients: ingredients)
+    ingredients = build._verilog_entry(Machine())
+    assert {Path(convolver.__file__), Path(commands.__file__)} <= set(ingredients)
 
 
 def test_of_two_processes_one_builds():
