@@ -16,10 +16,10 @@ slow: $(INSTALLED)
 
 # 2,000 random networks, 500 on each target.
 regression: $(INSTALLED)
-	$(BIN)/cnp verify --networks 500 --seed 1000 --target tests/verify/targets/three.toml
-	$(BIN)/cnp verify --networks 500 --seed 2000 --target tests/verify/targets/one.toml
-	$(BIN)/cnp verify --networks 500 --seed 3000 --target tests/verify/targets/four.toml
-	$(BIN)/cnp verify --networks 500 --seed 4000 --target tests/verify/targets/eight.toml
+	$(BIN)/cnp verify --networks 500 --seed 1000 --target tests/tools/verify/targets/three.toml
+	$(BIN)/cnp verify --networks 500 --seed 2000 --target tests/tools/verify/targets/one.toml
+	$(BIN)/cnp verify --networks 500 --seed 3000 --target tests/tools/verify/targets/four.toml
+	$(BIN)/cnp verify --networks 500 --seed 4000 --target tests/tools/verify/targets/eight.toml
 
 faults: $(INSTALLED)
 	$(BIN)/python tests/faults/seed.py

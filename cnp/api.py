@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import Data, File, read_samples
 from cnp.microcode.errors import CnpError
 from cnp.program.file import load_program, save_program
-from cnp.program.preprocessing import Preprocessing
 from cnp.program.program import Program
 from cnp.runtime.backends import ReferenceBackend
 from cnp.runtime.batch import Result, run_batch
 from cnp.runtime.board import Board
 
 if TYPE_CHECKING:
-    from cnp.compiler import Source
-    from cnp.quantise.verdict import Accuracy
+    from cnp.compiler.pipeline import Source
+    from cnp.compiler.quantise.accuracy_check import Accuracy
     from cnp.sim import MemoryTiming
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ def compile(
     """
     # Imported here, so that running a program needs none of the compiler.
     from cnp.boards.targets import DEFAULT_TARGET, load_target
-    from cnp.compiler import compile_model
+    from cnp.compiler.pipeline import compile_model
 
     program, accuracy = compile_model(
         model,

@@ -12,9 +12,9 @@ import onnx
 import pytest
 from PIL import Image
 
+from cnp.apps.demo import DATA
 from cnp.cli import main
 from cnp.cli.parser import build_parser
-from cnp.demo import DATA
 
 CHECKOUT = Path(__file__).parent.parent
 PAGES = {path.stem: path for path in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")))}

@@ -6,8 +6,8 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from cnp.boards.arty.frames import FRAMES
 from cnp.boards.arty.lines import LINE_BYTES, LINES, MEMORY_BYTES, OFFSET_BITS, beyond_memory, line_of
+from cnp.boards.arty.packets import FRAMES
 from cnp.boards.serial_protocol import DESCRIPTION, HEADER, SIGNATURE, Space, Trouble
 from cnp.hdl import bus
 from cnp.hdl.parts import taken

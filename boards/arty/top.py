@@ -12,8 +12,8 @@ from cnp.boards.arty.bridge import Bridge
 from cnp.boards.arty.bursts import BurstReader, BurstWriter
 from cnp.boards.arty.clocks import Clocks, Ratio
 from cnp.boards.arty.ddr3 import Ddr3
-from cnp.boards.arty.frames import Framer, Unframer
 from cnp.boards.arty.lines import Arbiter
+from cnp.boards.arty.packets import Framer, Unframer
 from cnp.boards.serial_protocol import BAUD
 from cnp.hdl.verilog import TOP as CORE
 from cnp.hdl.verilog import convert

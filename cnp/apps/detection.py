@@ -14,12 +14,12 @@ from cnp.apps.pyramid import Pyramid, build_pyramid
 from cnp.apps.replicate import replicate
 from cnp.apps.scene import MARK, Scene, read_frames
 from cnp.apps.setup import DEFAULT_SETUP, Setup, read_image_model
-from cnp.compiler import Source
+from cnp.compiler.pipeline import Source
 from cnp.data.images import read_picture
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import File, require_images
 from cnp.graph.boundary import open_session
 from cnp.microcode.errors import CnpError
-from cnp.program.preprocessing import Preprocessing
 
 LEAST_WINDOW = 4  # a network that pads every layer has a window of one pixel, which says nothing
 PROBE_WINDOWS = 8

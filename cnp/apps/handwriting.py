@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from cnp.apps.demo import DATA
 from cnp.apps.replicate import replicate
 from cnp.apps.scene import MARK, Scene, write_text
 from cnp.apps.setup import DEFAULT_SETUP, Setup
+from cnp.compiler.description import read_description
 from cnp.data.images import read_picture
 from cnp.data.samples import File
-from cnp.demo import DATA
-from cnp.description import read_description
 from cnp.microcode.errors import CnpError
 
 # The network learnt from digits that are 20 pixels high and centred by their mass.

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cnp.boards.targets import Target
+from cnp.compiler.codegen.image import aligned
 from cnp.graph.boundary import Boundary
 from cnp.graph.fixed import FixedGraph
 from cnp.graph.geometry import Shape
@@ -13,7 +14,6 @@ from cnp.microcode.commands import PASS, PLANE, Region
 from cnp.microcode.machine import NARROW_TAPS, TAPS, Machine
 from cnp.program.executable import DramTensor, Executable
 from cnp.program.program import Program
-from cnp.schedule.image import aligned
 
 INPUT, OUTPUT = "input", "output"
 

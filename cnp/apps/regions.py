@@ -9,11 +9,11 @@ from PIL import Image, ImageColor, ImageDraw
 
 from cnp.apps.scene import Scene, read_frames, write_text
 from cnp.apps.setup import DEFAULT_SETUP, Setup, read_image_model
-from cnp.compiler import Source
+from cnp.compiler.pipeline import Source
 from cnp.data.images import read_picture
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import File, require_images
 from cnp.microcode.errors import CnpError
-from cnp.program.preprocessing import Preprocessing
 
 BACKGROUND = 0  # the class that is left uncoloured
 TINT = 0.45

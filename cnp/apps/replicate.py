@@ -9,9 +9,9 @@ import onnx
 import onnx.version_converter
 from onnx import helper, numpy_helper
 
+from cnp.compiler.importer import ModelError, model_inputs
+from cnp.compiler.importer.reading import declared_shape, opsets, without_functions
 from cnp.graph.geometry import Pair
-from cnp.importer import ModelError, model_inputs
-from cnp.importer.reading import declared_shape, opsets, without_functions
 
 LEAST_OPSET = 13  # from here on, a Softmax works along one axis
 SLIDING = ("Conv", "MaxPool", "AveragePool", "LpPool")

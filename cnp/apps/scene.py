@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from PIL import Image, ImageDraw, ImageFont
 
+from cnp.compiler.importer import model_inputs
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import read_samples
-from cnp.importer import model_inputs
-from cnp.program.preprocessing import Preprocessing
 from cnp.program.program import Program
 from cnp.runtime.device import Counters
 

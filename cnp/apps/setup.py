@@ -10,14 +10,14 @@ import onnx
 
 from cnp.api import Network
 from cnp.boards.targets import DEFAULT_TARGET, load_target
-from cnp.compiler import Source, compile_model, read_model
+from cnp.compiler.description import Description
+from cnp.compiler.importer import model_inputs
+from cnp.compiler.pipeline import Source, compile_model, read_model
 from cnp.data.images import Layout, image_layout
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import File
-from cnp.description import Description
-from cnp.importer import model_inputs
 from cnp.microcode.arithmetic import STATE_BITS
 from cnp.microcode.errors import CnpError
-from cnp.program.preprocessing import Preprocessing
 from cnp.program.program import Program
 from cnp.runtime.batch import Result
 from cnp.runtime.board import Board

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto
 
-from cnp.bench.measure import Measurement, measure, noise, time_hardware_tools
-from cnp.bench.shapes import random_shape
-from cnp.bench.suite import SUITE
 from cnp.boards.targets import load_target
 from cnp.cli.text import print_table
-from cnp.compiler import read_model
+from cnp.compiler.pipeline import read_model
 from cnp.microcode.errors import CnpError
+from cnp.tools.bench.measure import Measurement, measure, noise, time_hardware_tools
+from cnp.tools.bench.shapes import random_shape
+from cnp.tools.bench.suite import SUITE
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
+from cnp.apps.demo import compile_demo
 from cnp.cli.text import print_facts, program_facts, speed
-from cnp.demo import compile_demo
 from cnp.microcode.errors import CnpError
 
 SHADES = np.array(list(" .+#"))

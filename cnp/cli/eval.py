@@ -9,11 +9,11 @@ import numpy as np
 import cnp
 from cnp.cli.compile import classes_from, preprocessing_from
 from cnp.cli.text import print_facts, print_table
-from cnp.compiler import read_model
+from cnp.compiler.importer import model_inputs
+from cnp.compiler.pipeline import read_model
 from cnp.data.labelled import holds_pixels, read_labelled
 from cnp.data.samples import image_files
-from cnp.explore.evaluation import Evaluation, evaluate
-from cnp.importer import model_inputs
+from cnp.tools.explore.evaluation import Evaluation, evaluate
 
 CALIBRATED = 64  # samples of DATA, unless others are given
 MOST_LISTED = 20  # classes

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import cnp
 from cnp.data.writing import write_folder
-from cnp.export import c_files
+from cnp.tools.export import c_files
 
 
 def main(options: Namespace) -> None:

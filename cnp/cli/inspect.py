@@ -19,7 +19,7 @@ def main(options: Namespace) -> None:
         print(program.executable.source, end="")
         return
     if options.commands:
-        from cnp.report.commands import listing, schedule_of  # the scheduler is not on a board
+        from cnp.tools.report.commands import listing, schedule_of  # the scheduler is not on a board
 
         print_table(("Number", "Command", "Layer", "After", "Fields"), listing(schedule_of(program).commands))
         return

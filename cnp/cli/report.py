@@ -6,7 +6,7 @@ import cnp
 from cnp.cli.text import print_facts, speed
 from cnp.data.samples import image_files
 from cnp.data.writing import check_output
-from cnp.report.page import make_report
+from cnp.tools.report.page import make_report
 
 
 def main(options: Namespace) -> None:

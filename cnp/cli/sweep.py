@@ -10,8 +10,8 @@ import cnp
 from cnp.cli.options import given
 from cnp.cli.text import print_table, printable
 from cnp.data.writing import check_output, write_whole
-from cnp.explore.plot import plot_sweep
-from cnp.explore.sweep import Point, Sweep, sweep
+from cnp.tools.explore.plot import plot_sweep
+from cnp.tools.explore.sweep import Point, Sweep, sweep
 
 PLOTS = (".png", ".svg", ".pdf")
 FITS = {True: "yes", False: "no", None: "?"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from cnp.program.preprocessing import Preprocessing
+from cnp.data.preprocessing import Preprocessing
 from cnp.program.program import Program
 
 

@@ -11,12 +11,12 @@ from cnp.data.samples import read_samples
 from cnp.data.writing import check_output, write_folder, write_whole
 from cnp.microcode.errors import CnpError
 from cnp.runtime.batch import warn_of_ranges
-from cnp.verify.baseline import Baseline, save_baseline
-from cnp.verify.results import Result
-from cnp.verify.samples import SampleCase
+from cnp.tools.verify.baseline import Baseline, save_baseline
+from cnp.tools.verify.results import Result
+from cnp.tools.verify.samples import SampleCase
 
 if TYPE_CHECKING:
-    from cnp.verify.cases import RandomCase
+    from cnp.tools.verify.cases import RandomCase
 
 DEFAULT_NETWORKS = 200
 DEFAULT_CYCLES = range(10_000)
@@ -92,7 +92,7 @@ def _check_options(options: Namespace) -> None:
 
 def _random_cases(options: Namespace) -> list["RandomCase"]:
     from cnp.boards.targets import DEFAULT_TARGET, load_target
-    from cnp.verify.cases import RandomCase
+    from cnp.tools.verify.cases import RandomCase
 
     target = options.target or DEFAULT_TARGET
     machine, settings = load_target(target).machine, given(options, "size", "layers")
@@ -122,7 +122,7 @@ def _compare_with_float(options: Namespace, cases: list[SampleCase], facts: dict
     if not source:
         facts["Float"] = "not compared; give --model"
         return []
-    from cnp.verify.floats import compare_with_float
+    from cnp.tools.verify.floats import compare_with_float
 
     facts["Float"], result = compare_with_float(cases[0].program, source, [case.sample for case in cases])
     return [result]
@@ -132,7 +132,7 @@ def _simulate(
     options: Namespace, samples: list[SampleCase], networks: list["RandomCase"], facts: dict[str, str]
 ) -> list[Result]:
     from cnp.sim import Waveform
-    from cnp.verify.simulation import Cases, SimulatedSample, simulate
+    from cnp.tools.verify.simulation import Cases, SimulatedSample, simulate
 
     cases: Cases = networks or [
         SimulatedSample(
@@ -141,7 +141,7 @@ def _simulate(
         for each in samples
     ]
     if options.testbench:
-        from cnp.verify.export import export_testbench
+        from cnp.tools.verify.export import export_testbench
 
         write_folder(options.testbench, export_testbench(cases[0].trial()))
         facts["Testbench"] = f"{options.testbench}, for {cases[0].name}"
@@ -156,7 +156,7 @@ def _passed(results: Sequence[Result]) -> str:
 def _report(options: Namespace, facts: dict[str, str], results: Sequence[Result]) -> None:
     failed = [result for result in results if result.failure]
     if options.junit:
-        from cnp.verify.junit import junit_xml
+        from cnp.tools.verify.junit import junit_xml
 
         write_whole(options.junit, junit_xml(printable(f"cnp verify {facts['Target']}"), results))
     for result in failed[:SHOWN_FAILURES]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from cnp.data.inputs import DataError, ModelInput, sample_shape, shape_text
-from cnp.program.preprocessing import Preprocessing
+from cnp.data.preprocessing import Preprocessing
 
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of planes

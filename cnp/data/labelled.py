@@ -9,8 +9,8 @@ import numpy as np
 from cnp.data.arrays import read_arrays, split_samples
 from cnp.data.images import find_images, image_layout, preprocess
 from cnp.data.inputs import DataError, ModelInput, Sample, shape_text
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import File, read_samples
-from cnp.program.preprocessing import Preprocessing
 
 LABEL_KEYS = ("y", "labels", "label")
 

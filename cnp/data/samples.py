@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cnp.data import arrays, images
 from cnp.data.inputs import DataError, ModelInput, Sample, shape_text
-from cnp.program.preprocessing import Preprocessing
+from cnp.data.preprocessing import Preprocessing
 
 File = str | PathLike[str]
 Data = File | Sequence[File] | arrays.Arrays

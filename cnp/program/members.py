@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.writing import npy_bytes
 from cnp.graph.boundary import Boundary
 from cnp.graph.fixed import FixedGraph, FixedLayer, FixedTensor
@@ -19,7 +20,6 @@ from cnp.microcode.arithmetic import Function, Reduction
 from cnp.microcode.commands import Region
 from cnp.microcode.machine import Machine
 from cnp.program.executable import DramTensor, Executable
-from cnp.program.preprocessing import Preprocessing
 from cnp.program.program import Program
 
 MANIFEST, SOURCE, IMAGE, BOUNDARY = "manifest.json", "program.c", "image.bin", "boundary.npz"

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cnp.data.preprocessing import Preprocessing
 from cnp.graph.boundary import Boundary
 from cnp.graph.fixed import FixedGraph, FixedLayer
 from cnp.microcode.arithmetic import Reduction
 from cnp.microcode.machine import Machine
 from cnp.program.executable import Executable
-from cnp.program.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from cnp.graph.fixed import FixedGraph, FixedLayer, States
-from cnp.reference.tail import finish, subsample
+from cnp.reference.postprocess import finish, subsample
 from cnp.reference.windows import Array, apply_layer, last_uses
 
 

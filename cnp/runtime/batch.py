@@ -15,9 +15,9 @@ from cnp.data.samples import value_ranges
 from cnp.graph.fixed import States
 from cnp.microcode.errors import CnpError
 from cnp.program.program import Program
+from cnp.reference.ports import quantise_input, real_values
 from cnp.runtime.backends import Backend
 from cnp.runtime.device import Counters, LoadedProgram, Outcome
-from cnp.runtime.ports import quantise_input, real_values
 from cnp.runtime.progress import with_progress
 
 # How far an input's peak may lie from the calibrated one before it looks like a mistake of scale.

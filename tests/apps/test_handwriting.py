@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import cnp
-from cnp.demo import DATA
+from cnp.apps.demo import DATA
 
 
 def test_the_rtl_reads_the_demos_digits_in_one_run():

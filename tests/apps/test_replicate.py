@@ -6,7 +6,7 @@ import pytest
 
 from cnp import CnpError
 from cnp.apps.replicate import Window, replicate
-from cnp.description import read_description
+from cnp.compiler.description import read_description
 from cnp.graph.boundary import open_session
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from cnp.data.inputs import DataError
+from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import image_files, read_samples
 from cnp.microcode.errors import CnpError
-from cnp.program.preprocessing import Preprocessing
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 GREY = RGB[..., 0]

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 CHECKOUT = Path(__file__).parents[2]
 MAPPED = ("boards", "hdl", "microcode", "sim")  # into the package
-SUITE = ("tests/schedule", "tests/verify", "tests/hdl", "tests/formal")
+SUITE = ("tests/compiler/schedule", "tests/tools/verify", "tests/hdl", "tests/formal")
 TESTS_FAILED = 1  # pytest's status; the others mean that it could not run them
 
 

@@ -5,10 +5,10 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
+from cnp.compiler.passes import schedule
 from cnp.microcode.commands import Region
 from cnp.microcode.machine import Machine
 from cnp.reference import evaluate
-from cnp.schedule import schedule
 from cnp.sim.benches.jobs import JOB_FILE, Job
 from cnp.sim.benches.runner import run_core_bench
 

@@ -10,7 +10,7 @@ from cnp.graph.fixed import FixedGraph, FixedLayer, FixedTensor
 from cnp.graph.geometry import Geometry, Shape, Subsample, View
 from cnp.microcode.arithmetic import Function, Reduction
 from cnp.reference import evaluate, windows
-from cnp.reference.tail import finish
+from cnp.reference.postprocess import finish
 
 
 def plain_tail(total, operand, plane, function, knots):

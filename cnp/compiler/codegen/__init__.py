@@ -1,0 +1,1 @@
+"""From tiles to commands, weight streams and the micro-program in C."""

@@ -1,0 +1,98 @@
+"""Commands in the order of their issue, and the waits that keep them from each other's data."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnp.compiler.codegen.image import ConstantData
+from cnp.compiler.codegen.streams import Encoded, Stream
+from cnp.compiler.tiling.buffers import Box, Buffer
+from cnp.compiler.tiling.tilings import Tiling
+from cnp.microcode.commands import FARTHEST_WAIT, UNITS, Opcode, wait_field
+from cnp.microcode.machine import RING_DEPTH
+
+Memory = Literal["scratchpad", "dram", "tables"]
+Access = tuple[Memory, range]
+
+
+class Passes(NamedTuple):
+    """For the cycle model: what each pass of a CONVOLVE takes."""
+
+    clocks: NDArray[np.int64]
+    reads: NDArray[np.int64]  # of the scratchpad
+    writes: NDArray[np.int64]
+
+
+class Part(NamedTuple):
+    """For finding faults: the values that a command computes or moves, and where they lie on chip."""
+
+    tensor: str
+    buffer: Buffer
+    box: Box
+
+
+@dataclass
+class Command:
+    opcode: Opcode
+    label: str  # the layer that it serves
+    fields: dict[str, int]
+    reads: list[Access]
+    writes: list[Access]
+    settings: dict[str, int] | None = None  # a LAYER to stage first
+    passes: Passes | None = None
+    stream: Stream | None = None
+    encoded: Encoded | None = None
+    waits: dict[str, int] = field(default_factory=dict)
+    part: Part | None = None  # if several commands share one, the last has it
+
+
+class Section(NamedTuple):
+    """The commands of one stage."""
+
+    tiling: Tiling
+    commands: list[Command]
+
+
+def add_weights(commands: list[Command], data: ConstantData) -> None:
+    """Stores each CONVOLVE's stream. Neighbours that share one which fits the ring load it once."""
+    encodings: dict[tuple[Stream, bool, bool], tuple[int, Encoded]] = {}
+    convolves = (command for command in commands if command.stream)
+    for stream, group in groupby(convolves, key=lambda command: command.stream):
+        assert stream
+        sharing, fits = list(group), stream.ring_entries <= RING_DEPTH
+        for command in sharing:
+            key = (stream, not fits or command is sharing[0], fits and command is not sharing[-1])
+            if key not in encodings:
+                encoded = stream.encode(*key[1:])
+                encodings[key] = (data.add(encoded.content), encoded)
+            command.fields["weights"], command.encoded = encodings[key]
+            command.fields["beats"] = int(command.encoded.beats.sum())
+
+
+def _overlap(these: list[Access], those: list[Access]) -> bool:
+    return any(
+        memory == other and max(a.start, b.start) < min(a.stop, b.stop)
+        for memory, a in these
+        for other, b in those
+    )
+
+
+def _conflict(earlier: Command, later: Command) -> bool:
+    if _overlap(earlier.writes, later.reads):
+        return True
+    # A unit reads and writes in order, so it needs a wait only to read what it wrote itself.
+    return earlier.opcode != later.opcode and _overlap(earlier.reads + earlier.writes, later.writes)
+
+
+def add_waits(commands: list[Command]) -> None:
+    """A command that names no wait still waits for the 16th latest, so only 15 need a look."""
+    recent: dict[Opcode, deque[Command]] = {unit: deque(maxlen=FARTHEST_WAIT - 1) for unit in UNITS}
+    for command in commands:
+        for unit, latest_first in recent.items():
+            distance = next((n for n, other in enumerate(latest_first, 1) if _conflict(other, command)), 0)
+            command.waits[wait_field(unit)] = distance
+        recent[command.opcode].appendleft(command)

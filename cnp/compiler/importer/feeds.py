@@ -1,0 +1,62 @@
+"""Lays out each input as its first convolution or matrix product wants it: the host reorders for free."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from cnp.compiler.importer.axes import Frame
+from cnp.compiler.importer.builder import Builder, Refusal
+from cnp.compiler.importer.nodes import Edge, Node
+from cnp.compiler.importer.operators import RULES
+from cnp.compiler.importer.rules import Role
+from cnp.compiler.importer.values import Value
+from cnp.graph.boundary import Array
+from cnp.graph.geometry import Shape
+
+
+def feed(builder: Builder, edge: Edge, nodes: list[Node]) -> Value:
+    """Makes the tensor that holds a model input."""
+    builder.label = edge.name
+    indices = _wanted_grid(edge, nodes)
+    tensor = builder.tensor(Shape(*indices.shape))
+    builder.graph.inputs.append(tensor)
+    inverse = np.empty(edge.size, np.intp)
+    inverse[indices.ravel()] = np.arange(edge.size)
+    return builder.whole(tensor).move(lambda grid: grid.ravel()[inverse].reshape(edge.shape))
+
+
+def _wanted_grid(edge: Edge, nodes: list[Node]) -> Array:
+    """For each element of the device's tensor, its flat index in the input."""
+    indices = np.arange(edge.size, dtype=np.int32).reshape(edge.shape)
+    grid = _first_use(edge, nodes)
+    if grid is None:
+        return Frame.plain(edge.shape).fold(indices)
+    if grid.size == edge.size and np.bincount(grid.ravel(), minlength=edge.size).all():
+        return grid
+    # Only part of the input is used there, so follow just the axes that become planes.
+    places = np.unravel_index(grid[0, 0], edge.shape)
+    return Frame.with_planes(edge.shape, [axis for axis, each in enumerate(places) if np.ptp(each)]).fold(
+        indices
+    )
+
+
+def _first_use(edge: Edge, nodes: list[Node]) -> Array | None:
+    """Follows the input's indices, as the rows of a trial tensor, to a node that cares where they lie."""
+    trial = Builder()
+    values = {edge: trial.whole(trial.tensor(Shape(edge.size, 1, 1))).reshape(*edge.shape)}
+    for node in nodes:
+        source = next((each for each in node.computed if each in values), None)
+        if source is None:
+            continue
+        value, rule, rank = values[source], RULES[node.kind], len(source.shape)
+        if rule.role in (Role.IMAGE, Role.VECTOR):
+            frame = Frame.with_planes(value.shape, [1 if rule.role == Role.IMAGE else rank - 1])
+            return frame.fold(value.row)
+        known = [each for each in node.reads if each in values and values[each].shape == each.shape]
+        moves = (rule.role == Role.MOVES and source in known) or node.kind == "Transpose"
+        if moves or (node.kind == "Concat" and known == node.reads):
+            with suppress(Refusal):  # the real lowering reports it
+                values.update(rule.apply(trial, node, *(values[each] for each in node.computed)))
+        elif rule.role == Role.ELEMENTWISE and len(node.result_shape) == rank:
+            values[node.outputs[0]] = value
+    return None

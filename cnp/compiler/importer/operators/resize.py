@@ -1,0 +1,118 @@
+"""Resizing, as a filter along each axis in turn."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from cnp.compiler.importer.axes import PLANES, ROWS, Frame, plane_order
+from cnp.compiler.importer.builder import Builder
+from cnp.compiler.importer.folding import evaluate
+from cnp.compiler.importer.linear import matmul_along
+from cnp.compiler.importer.nodes import Edge, Node
+from cnp.compiler.importer.progressions import Progression, progressions
+from cnp.compiler.importer.rules import Role, rule
+from cnp.compiler.importer.sliding import Slide
+from cnp.compiler.importer.values import Value
+from cnp.compiler.importer.windows import convolve
+from cnp.graph.boundary import Array
+from cnp.graph.geometry import View
+
+ALIKE = 2.0**-13  # positions whose weights differ by less share a layer
+FEW_PHASES = 4  # copies that are better made at once than an axis at a time
+Taps = list[tuple[int, Array]]  # for each output, its first source and the weights from there on
+
+
+def whole_image(node: Node) -> bool:
+    """It must neither crop to a region nor keep the aspect ratio."""
+    crops = node.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    return not crops and node.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+
+
+@rule("Resize Upsample", Role.ELEMENTWISE, whole_image)
+def resize(builder: Builder, node: Node, x: Value) -> Value:
+    """Nearest, linear and cubic. A ratio that is no simple fraction costs a layer a row and column."""
+    for axis, length in enumerate(node.result_shape):
+        scale = _scale(node, axis)
+        if length == x.shape[axis] and scale in (None, 1):
+            continue
+        taps = _taps(node, x.shape[axis], length, scale)
+        picks = [first for first, _ in taps]
+        nearest = all(len(kernel) == 1 and abs(kernel[0] - 1) < ALIKE for _, kernel in taps)
+        if nearest and len(progressions([0] * length, picks)) <= FEW_PHASES:
+            x = x.take(picks, axis)
+        else:
+            x = _filter(builder, x, axis, taps)
+    return x
+
+
+def _scale(node: Node, axis: int) -> float | None:
+    """None if the node gives sizes instead."""
+    scales = node.setting(2 if node.version >= 11 else 1, "scales")
+    if scales is None:
+        return None
+    rank = len(node.shape())
+    axes = [each % rank for each in node.get("axes", range(rank))]
+    return float(scales[axes.index(axis)]) if axis in axes else 1.0
+
+
+def _taps(node: Node, length: int, wanted: int, scale: float | None) -> Taps:
+    """Measures the filter of each output with combs of impulses, since onnxruntime knows every mode."""
+    period = min(length, 8 * (length // wanted + 2))  # wider than any filter, wherever its mode centres it
+    combs = (np.arange(length) % period == np.arange(period)[:, None]).astype(np.float32)
+    responses = _resize_rows(node, combs, wanted, scale)
+    taps = []
+    for output, response in enumerate(responses.T):
+        start = min(max(output * length // wanted - period // 2, 0), length - period)
+        weights = np.roll(response, -start).astype(np.float64)
+        first, last = np.flatnonzero(np.abs(weights) > ALIKE / 2)[[0, -1]].tolist()
+        taps.append((start + first, weights[first : last + 1]))
+    return taps
+
+
+def _resize_rows(node: Node, rows: Array, wanted: int, scale: float | None) -> Array:
+    attributes = {name: value for name, value in node.attributes.items() if name not in ("axes", "scales")}
+    scales = Edge.of("scales", np.array([] if scale is None else [1, 1, 1, scale], np.float32))
+    inputs: list[Edge | None] = [Edge.of("rows", rows[:, None, None]), scales]
+    if node.version >= 11:
+        inputs.insert(1, Edge.of("roi", np.zeros(0, np.float32)))
+    if scale is None:
+        inputs.append(Edge.of("sizes", np.array([len(rows), 1, 1, wanted], np.int64)))
+    proto = helper.make_node("Resize", [edge.name for edge in inputs if edge], ["responses"], **attributes)
+    (responses,) = evaluate(Node(proto, max(node.version, 10), inputs), {})
+    return responses[:, 0, 0]
+
+
+def _filter(builder: Builder, x: Value, axis: int, taps: Taps) -> Value:
+    frame = Frame.of(x)
+    side = next((each.side for each in frame.factors if each.axis == axis), PLANES)
+    if side == PLANES:
+        matrix = [np.pad(kernel, (first, x.shape[axis] - first - len(kernel))) for first, kernel in taps]
+        return matmul_along(builder, x, axis, np.transpose(matrix))
+    frame = frame.with_only(axis, side)
+    grid, result = x.move(frame.fold), frame.resized([axis], len(taps))
+    order, tensor = plane_order(grid), builder.tensor(result.grid)
+    grid, planes = grid.take(order, PLANES), grid.shape[PLANES]
+
+    def pair(moving: Any, still: Any) -> Any:
+        return (moving, still) if side == ROWS else (still, moving)
+
+    for piece, kernel in _phases(taps):
+        slide = Slide(piece.count, len(kernel), piece.source_step, 1, piece.source)
+        target = View(tensor, 0, pair(piece.target, 0), pair(piece.target_step, 1))
+        kernels = np.tile(kernel.reshape(pair(-1, 1)), (planes, 1, 1, 1))
+        convolve(
+            builder, grid, kernels, np.zeros(planes), pair(slide, Slide(grid.shape[1 - side])), planes, target
+        )
+    return builder.whole(tensor).take(np.argsort(order), PLANES).move(result.unfold)
+
+
+def _phases(taps: Taps) -> list[tuple[Progression, Array]]:
+    """Outputs that one kernel gives as it slides."""
+    kinds, repeats = [], Counter[tuple[bytes, int]]()
+    for first, kernel in taps:
+        pattern = np.rint(kernel / ALIKE).astype(int).tobytes()
+        repeats[pattern, first] += 1  # a window cannot stand still, so repeats are kept apart
+        kinds.append((pattern, repeats[pattern, first]))
+    return [(piece, taps[piece.target][1]) for piece in progressions(kinds, [first for first, _ in taps])]

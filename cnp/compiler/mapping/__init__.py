@@ -1,0 +1,1 @@
+"""How one layer runs on the convolvers: its layout, its passes and their cost."""

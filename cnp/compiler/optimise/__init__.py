@@ -1,0 +1,1 @@
+"""Passes over the real graph, which remove layers and work."""

@@ -1,0 +1,106 @@
+"""What is settled about a tensor's planes, and what follows for the sums of a layer that reads them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from cnp.compiler.quantise.calibration import Doubles, Interval
+from cnp.graph.geometry import View
+from cnp.graph.real import RealLayer
+from cnp.microcode.arithmetic import ACCUMULATOR_BITS, GAIN_BITS, STATE_BITS, WEIGHT_BITS, Reduction
+
+
+def largest(bits: int) -> int:
+    """The greatest signed integer. Scales are chosen as if its negative were the least."""
+    return (1 << bits - 1) - 1
+
+
+@dataclass(frozen=True)
+class Planes:
+    """One number for each plane, in real units; NaN until it is settled."""
+
+    scale: Doubles
+    low: Doubles  # whatever the input, the device holds nothing lower
+    high: Doubles
+    usual: Doubles  # the magnitude to expect of inputs like the calibration data
+
+    @classmethod
+    def unsettled(cls, count: int) -> "Planes":
+        return cls(*np.full((4, count), np.nan))
+
+    @property
+    def settled(self) -> bool:
+        return not np.isnan(self.scale).any()
+
+    def __getitem__(self, part: slice) -> "Planes":
+        return Planes(self.scale[part], self.low[part], self.high[part], self.usual[part])
+
+    def __setitem__(self, part: slice, planes: "Planes") -> None:
+        for name, values in vars(planes).items():
+            getattr(self, name)[part] = values
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Of sum + bias + gain * operand, for each output plane."""
+
+    source: Planes
+    operand: Planes | None
+    bounds: Interval
+    usual: Doubles  # their size if the inputs were unrelated, which no luck in the samples can hide
+    finest: Doubles  # the least real value of the accumulator's 1 at which everything fits
+
+
+def span(view: View, count: int) -> slice:
+    return slice(view.first_plane, view.first_plane + count)
+
+
+def folded_taps(layer: RealLayer) -> int:
+    """How many source values each weight multiplies."""
+    return math.prod(layer.geometry.kernel) if layer.geometry.reduction == Reduction.SUM else 1
+
+
+def grouped_weights(layer: RealLayer) -> Doubles:
+    """[groups, output planes, source planes, taps]"""
+    planes, sources, *_ = layer.geometry.weight_shape
+    groups = layer.geometry.groups
+    return layer.weights.reshape(groups, planes // groups, sources, -1).astype(np.float64)
+
+
+def analyse_sums(layer: RealLayer, tensors: Mapping[str, Planes]) -> Sums | None:
+    """None while the layer reads planes that are not settled."""
+    geometry = layer.geometry
+    source = tensors[geometry.source.tensor][span(geometry.source, geometry.source_planes)]
+    operand = None
+    if geometry.operand:
+        operand = tensors[geometry.operand.tensor][span(geometry.operand, geometry.planes)]
+    if not source.settled or (operand and not operand.settled):
+        return None
+
+    def by_group(values: Doubles) -> Doubles:
+        return values.reshape(geometry.groups, 1, -1)
+
+    def total(matrices: Doubles, values: Doubles) -> Doubles:
+        return folded_taps(layer) * (matrices * by_group(values)).sum(2).ravel()
+
+    weights = grouped_weights(layer)
+    sizes = np.abs(weights)
+    absolute, signed = sizes.sum(3), weights.sum(3)
+    low, high = np.minimum(source.low, 0), np.maximum(source.high, 0)  # padding reads zero
+    centre = total(signed, (high + low) / 2) + layer.bias
+    radius = total(absolute, (high - low) / 2)
+    power = total(np.einsum("gost,gost->gos", weights, weights), source.usual**2)
+    step = total(absolute, source.scale)  # how far the sum moves when every integer moves by 1
+    finest = (sizes.max(3) * by_group(source.scale)).max(2).ravel() / largest(WEIGHT_BITS)
+    if operand and layer.gain is not None:
+        centre += layer.gain * (operand.high + operand.low) / 2
+        radius += np.abs(layer.gain) * (operand.high - operand.low) / 2
+        power += (layer.gain * operand.usual) ** 2
+        step += np.abs(layer.gain) * operand.scale
+        finest = np.maximum(finest, np.abs(layer.gain) * operand.scale / largest(GAIN_BITS))
+    # Rounding can double a weight, and a table's offset joins the bias, so two bits are left spare.
+    worst = step * 2 ** (STATE_BITS - 1) + np.abs(layer.bias)
+    finest = np.maximum(finest, worst / largest(ACCUMULATOR_BITS - 2))
+    return Sums(source, operand, Interval(centre - radius, centre + radius), np.sqrt(power), finest)

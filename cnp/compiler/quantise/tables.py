@@ -1,0 +1,122 @@
+"""Fits a curve to the piecewise-linear unit, spending its segments where the curve moves."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cnp.compiler.quantise.calibration import Calibration, Doubles
+from cnp.compiler.quantise.ranges import Sums
+from cnp.graph.real import RealLayer
+from cnp.microcode.arithmetic import STATE_BITS, TABLE_SEGMENTS
+
+Curve = Callable[[Doubles], Doubles]
+
+SEGMENT_STEPS = (1 << STATE_BITS) // TABLE_SEGMENTS
+HEADROOMS = (4.0, 2.8, 2.0, 1.4)  # a curve that never flattens trades headroom for shorter segments
+GOOD_ERROR = 1e-3  # of the results' root mean square
+BOUNDED_GROWTH = 256  # a curve whose limits are within this of its results gets its whole range
+FAR = 1e9
+PROBES = 2049
+
+
+@dataclass(frozen=True)
+class Table:
+    start: float  # the argument of the first knot
+    width: float  # of a segment
+    values: Doubles
+    flat_below: bool  # clipping the argument on that side changes nothing
+    flat_above: bool
+
+    @property
+    def argument_scale(self) -> float:
+        return self.width / SEGMENT_STEPS
+
+    @property
+    def centre(self) -> float:
+        return self.start + self.width * TABLE_SEGMENTS / 2
+
+    def __call__(self, arguments: Doubles) -> Doubles:
+        return np.interp((arguments - self.start) / self.width, np.arange(len(self.values)), self.values)
+
+
+def fit_table(layer: RealLayer, seen: Calibration, sums: Sums | None) -> Table:
+    curve = partial(_clipped_curve, layer)
+    bounds = (sums.bounds.low.min(), sums.bounds.high.max()) if sums else (-FAR, FAR)
+    finest = SEGMENT_STEPS * sums.finest.max() if sums else 0.0
+    lowest, highest = np.clip([seen.arguments[layer].low.min(), seen.arguments[layer].high.max()], -FAR, FAR)
+    centre = (lowest + highest) / 2
+    radius = max(highest - centre, abs(centre) / 4) or 1.0
+    peak = seen.results[layer].peak.max()
+    bounded = np.abs(curve(np.array([-FAR, FAR]))).max() <= BOUNDED_GROWTH * peak
+    ceiling = peak * (BOUNDED_GROWTH if bounded else HEADROOMS[0])
+    arguments = np.concatenate(seen.table_arguments[layer]).astype(np.float64).clip(-FAR, FAR)
+    wanted = curve(arguments)
+
+    def error(table: Table) -> float:
+        return float(np.linalg.norm(table(arguments) - wanted))
+
+    for headroom in HEADROOMS:
+        low, high = np.clip([centre - headroom * radius, centre + headroom * radius], *bounds)
+        low = _last_within(curve, max(lowest, low), low, ceiling)
+        high = _last_within(curve, min(highest, high), high, ceiling)
+        tolerance = np.nanmax(np.abs(curve(np.linspace(low, high, PROBES))).clip(0, ceiling)) / 2**STATE_BITS
+        low, flat_below = _trim(curve, bounds[0], low, high, tolerance)
+        high, flat_above = _trim(curve, bounds[1], high, low, tolerance)
+        candidates = [
+            Table(start, width, _knots(curve, start, width, ceiling), flat_below, flat_above)
+            for start, width in _grids(low, high, max(finest, radius / FAR))
+        ]
+        table = min(candidates, key=error)
+        if error(table) <= GOOD_ERROR * np.linalg.norm(wanted):
+            break
+    return table
+
+
+def _clipped_curve(layer: RealLayer, arguments: Doubles) -> Doubles:
+    assert layer.curve is not None
+    with np.errstate(all="ignore"):  # the probes leave the domain of such curves as the logarithm
+        return np.clip(layer.curve(arguments), layer.low, layer.high).astype(np.float64)
+
+
+def _last_passing(probes: Doubles, passes: np.ndarray) -> float:
+    """The end of the leading run of probes that pass, or the first probe."""
+    return float(probes[-1] if passes.all() else probes[max(int(passes.argmin()) - 1, 0)])
+
+
+def _last_within(curve: Curve, inner: float, outer: float, ceiling: float) -> float:
+    """How far from `inner` towards `outer` the curve stays defined and no larger than `ceiling`."""
+    probes = np.linspace(inner, outer, PROBES)
+    return _last_passing(probes, np.abs(curve(probes)) <= ceiling)
+
+
+def _trim(curve: Curve, bound: float, edge: float, other: float, tolerance: float) -> tuple[float, bool]:
+    """Moves an edge of the domain inwards while the curve is flat, if it is flat out to `bound`."""
+    # Steps that grow in proportion find a knee near zero, however far away the edges are.
+    probes = np.sinh(np.linspace(np.arcsinh(bound), np.arcsinh(edge), PROBES))
+    level = curve(probes[:1])
+    with np.errstate(invalid="ignore"):
+        if not (np.abs(curve(probes) - level) <= tolerance).all():
+            return edge, False
+        probes = np.sinh(np.linspace(np.arcsinh(edge), np.arcsinh(other), PROBES))
+        return _last_passing(probes, np.abs(curve(probes) - level) <= tolerance), True
+
+
+def _grids(low: float, high: float, finest: float) -> list[tuple[float, float]]:
+    """Starts and widths that cover a domain: with knots on whole numbers, where kinks lie, and tightly."""
+    width = max((high - low) / (TABLE_SEGMENTS - 1), finest)
+    whole = 1 / math.floor(1 / width) if width < 1 else width
+    return [(math.floor(low / whole) * whole, whole), (low, width)]
+
+
+def _knots(curve: Curve, start: float, width: float, ceiling: float) -> Doubles:
+    halves = curve(start + width / 2 * np.arange(2 * TABLE_SEGMENTS + 1))
+    defined = np.flatnonzero(~np.isnan(halves))
+    halves = np.interp(np.arange(len(halves)), defined, halves[defined].clip(-ceiling, ceiling))
+    knots = halves[::2].copy()
+    # A chord lies all on one side of its arc. Moving it by its mean distance more than halves the error.
+    sag = halves[1::2] - (knots[:-1] + knots[1:]) / 2
+    knots[1:-1] += (sag[:-1] + sag[1:]) / 3
+    return knots.clip(halves.min(), halves.max())

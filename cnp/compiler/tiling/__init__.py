@@ -1,0 +1,1 @@
+"""What lies in the scratchpad and when: fusion groups, tiles and buffers."""

@@ -1,5 +1,0 @@
-"""`cnp export`: a program as C arrays, with the driver that runs it."""
-
-from cnp.export.sources import c_files
-
-__all__ = ["c_files"]

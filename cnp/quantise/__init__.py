@@ -1,5 +1,0 @@
-"""From real numbers to the machine's integers, guided by calibration samples."""
-
-from cnp.quantise.graph import quantise
-
-__all__ = ["quantise"]

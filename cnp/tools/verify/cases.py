@@ -1,0 +1,129 @@
+"""A random network, named by its seed: how it is made, run and, if it fails, shrunk."""
+
+import shlex
+import time
+import traceback
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from cnp.compiler.importer import ModelError, import_model
+from cnp.compiler.passes import schedule
+from cnp.compiler.quantise import quantise
+from cnp.graph.fixed import FixedGraph, States
+from cnp.microcode.errors import CnpError
+from cnp.microcode.machine import Machine
+from cnp.reference.ports import quantise_input
+from cnp.sim import STANDARD_TIMING, BuildError, MemoryTiming, Waveform
+from cnp.tools.verify.graphs import random_graph, random_states
+from cnp.tools.verify.locate import locate
+from cnp.tools.verify.models import random_model
+from cnp.tools.verify.results import Result
+from cnp.tools.verify.slices import slice_graph, starts
+from cnp.tools.verify.trial import Trial
+
+DEFAULT_SIZE = 3000
+ONNX_EVERY = 4  # seeds; the others are fixed-point graphs, which reach forms that the importer seldom makes
+OVERDRIVE = 6  # times the calibrated input, which is beyond the headroom
+
+
+@dataclass(frozen=True)
+class RandomCase:
+    target: str  # as the user names it
+    machine: Machine
+    seed: int
+    size: int = DEFAULT_SIZE
+    layers: range | None = None
+    random_timing: bool = True
+
+    @property
+    def name(self) -> str:
+        return f"seed {self.seed}"
+
+    @property
+    def command(self) -> str:
+        words = ["cnp", "verify", f"--target={self.target}", "--seed", str(self.seed), "--networks", "1"]
+        words += ["--size", str(self.size)] if self.size != DEFAULT_SIZE else []
+        words += ["--layers", f"{self.layers.start}:{self.layers.stop}"] if self.layers else []
+        return shlex.join(words + ([] if self.random_timing else ["--timing", "standard"]))
+
+    def network(self) -> tuple[FixedGraph, dict[str, States]]:
+        if self.seed % ONNX_EVERY == ONNX_EVERY - 1:
+            graph, inputs = _imported(self.seed)
+        else:
+            graph, rng = random_graph(self.seed, size=self.size), np.random.default_rng(self.seed)
+            inputs = {name: random_states(graph.tensors[name], rng) for name in graph.inputs}
+        if self.layers is None:
+            return graph, inputs
+        if self.layers.start not in starts(graph) or self.layers.stop > len(graph.layers):
+            raise CnpError(
+                f"{self.name} has {len(graph.layers)} layers, and a part of it can start at "
+                f"{', '.join(map(str, starts(graph)))}; choose other layers"
+            )
+        return slice_graph(graph, inputs, self.layers)
+
+    def trial(self) -> Trial:
+        graph, inputs = self.network()
+        timing = MemoryTiming.random(self.seed) if self.random_timing else STANDARD_TIMING
+        return Trial(graph, schedule(graph, self.machine), self.machine, inputs, timing, self.seed)
+
+    def judge(self, waveform: Waveform | None = None) -> Result:
+        try:
+            return self.trial().judge(self.name, waveform)
+        except (BuildError, OSError):
+            raise
+        except Exception:  # a compiler that crashes on one network must not hide the others
+            return Result(self.name, f"the compiler failed:\n{traceback.format_exc(limit=-3).rstrip()}")
+
+    def run(self, waveform: Waveform | None = None) -> Result:
+        """A failure says where the shrunk network goes wrong, and ends with a command that shows it."""
+        began = time.perf_counter()
+        result = self.judge(waveform)
+        if result.failure:
+            smallest = shrink(self)
+            shrunk = smallest.judge()
+            lines = [shrunk.failure, locate(smallest.trial()) if shrunk.cycles else ""]
+            result = replace(
+                result, failure="\n".join(filter(None, [*lines, f"Reproduce: {smallest.command}"]))
+            )
+        return replace(result, seconds=time.perf_counter() - began)
+
+
+def _imported(seed: int) -> tuple[FixedGraph, dict[str, States]]:
+    rng = np.random.default_rng(seed)
+    for attempt in count():
+        model, sample = random_model((seed, attempt))
+        try:
+            real, boundary = import_model(model, {name: values.shape for name, values in sample.items()})
+            break
+        except ModelError as error:
+            if "computes nothing" not in str(error):  # a slice kept only padding
+                raise
+    tensors = boundary.to_device(sample)
+    graph = quantise(
+        real, [tensors, {name: -values for name, values in tensors.items()}], int(rng.choice([8, 16, 16]))
+    )
+    gain = rng.choice([1, 1, OVERDRIVE])
+    return graph, {
+        name: quantise_input(tensors[name] * gain, graph.tensors[name])[0] for name in graph.inputs
+    }
+
+
+def shrink(case: RandomCase) -> RandomCase:
+    """The failing case with the fewest layers, and on the standard memory if it fails there too."""
+    try:
+        graph, _ = replace(case, layers=None).network()
+    except Exception:  # it failed before there were layers
+        return case
+    layers = case.layers or range(len(graph.layers))
+
+    def first_failing(*simpler: RandomCase) -> RandomCase:
+        return next((each for each in simpler if each.judge().failure), case)
+
+    if case.random_timing:
+        case = first_failing(replace(case, random_timing=False))
+    case = first_failing(*(replace(case, layers=range(layers.start, stop)) for stop in layers[1:]))
+    layers = case.layers or layers
+    later = [start for start in reversed(starts(graph)) if start in layers[1:]]
+    return first_failing(*(replace(case, layers=range(start, layers.stop)) for start in later))

@@ -1,0 +1,186 @@
+"""Each way of running a layer is chosen where it should be, and is exact in the RTL."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cnp.compiler.importer import import_model
+from cnp.compiler.passes import plan, schedule
+from cnp.compiler.quantise import quantise
+from cnp.microcode.arithmetic import Reduction
+from cnp.microcode.commands import Opcode
+from cnp.microcode.errors import CnpError
+from cnp.microcode.machine import Machine
+from cnp.tools.bench.measure import noise
+from cnp.tools.bench.sketch import Sketch
+from cnp.tools.verify.graphs import random_states
+from cnp.tools.verify.results import compare
+from cnp.tools.verify.trial import Trial
+
+ONE, FOUR, CRAMPED = Machine(1, 65536), Machine(), Machine(4, 8192)
+
+
+def fixed(net, *outputs):
+    model = net.model(*outputs)
+    sample = noise(model, 1)
+    real, boundary = import_model(model, {name: values.shape for name, values in sample.items()})
+    return quantise(real, [boundary.to_device(sample)])
+
+
+def exact(graph, machine):
+    """The counters of a run that equals the reference, on inputs far beyond the calibrated ones."""
+    rng = np.random.default_rng(0)
+    inputs = {name: random_states(graph.tensors[name], rng) for name in graph.inputs}
+    outputs, counters = Trial(graph, schedule(graph, machine), machine, inputs).simulate()
+    assert not compare("", graph, inputs, outputs, counters).failure
+    return counters
+
+
+def tilings(graph, machine):
+    return [section.tiling for section in plan(graph, machine).sections]
+
+
+def test_one_convolver_finishes_a_7x7_kernel_every_clock_on_a_long_plane():
+    cycles = {}
+    for rows in (2000, 4000):
+        net = Sketch(1, rows + 6, 16 + 6)
+        counters = exact(fixed(net, net.conv(net.input, 1, 7, same=False)), ONE)
+        assert counters["active_cycles"] == rows * 16
+        cycles[rows] = counters["cycles"]
+    # The rest is the STORE unit's reads, one for 16 results, and the filling of the window.
+    assert (cycles[4000] - cycles[2000]) / (2000 * 16) < 1.1
+
+
+def test_fused_layers_recompute_their_margins_and_count_saturations_once():
+    net = Sketch(8, 40, 40)
+    graph = fixed(net, net.separable(net.conv(net.input, 48, 1, then=None), 8))
+    first = graph.layers[0]
+    graph.layers[0] = replace(first, constants=first.constants | {"shift": first.constants["shift"] - 3})
+    (tiling,) = tilings(graph, CRAMPED)
+    assert len(tiling.stage.layers) == 3
+    assert any(command.fields.get("quiet_rows") for command in plan(graph, CRAMPED).commands)
+    assert exact(graph, CRAMPED)["saturated"] > 1000
+
+
+def test_small_tensors_never_leave_the_chip():
+    net = Sketch(3, 16, 16)
+    x = net.conv(net.input, 8, 3)
+    graph = fixed(net, net.conv(net.add(x, net.conv(x, 8, 3)), 4, 3))
+    assert exact(graph, FOUR)["write_beats"] == 16 * 16 * 4 // FOUR.beat_words
+
+
+def test_a_window_larger_than_the_scratchpad_is_summed_in_parts():
+    net = Sketch(40, 20, 20)
+    graph = fixed(net, net.conv(net.input, 21, 19, same=False))
+    (tiling,) = tilings(graph, CRAMPED)
+    assert tiling.split.kernel_rows < 19
+    exact(graph, CRAMPED)
+
+
+def test_a_maximum_larger_than_the_scratchpad_is_refused_by_name():
+    net = Sketch(16, 30, 30)
+    graph = fixed(net, net.pool(net.input, "Max", 6))
+    (layer,) = graph.layers
+    assert layer.geometry.reduction == Reduction.MAX
+    graph.layers[0] = replace(layer, name="giant", geometry=replace(layer.geometry, kernel=(30, 30)))
+    with pytest.raises(CnpError, match=r"giant: .* does not fit a scratchpad of 8192 words"):
+        plan(graph, CRAMPED)
+
+
+def test_a_row_longer_than_the_scratchpad_is_cut_into_tiles():
+    net = Sketch(2, 4, 9000)
+    exact(fixed(net, net.conv(net.input, 3, 3)), CRAMPED)
+
+
+@pytest.mark.parametrize("shape", [(16, 1, 5000), (16, 5000, 1), (1, 40000, 1)])
+def test_an_average_may_be_longer_than_a_command_can_count(shape):
+    net = Sketch(*shape)
+    exact(fixed(net, net.apply("GlobalAveragePool", net.conv(net.input, shape[0], 1))), FOUR)
+
+
+def test_a_vast_dense_layer_takes_several_commands():
+    net = Sketch(2100, 1, 1)
+    graph = fixed(net, net.conv(net.conv(net.conv(net.input, 2100, 1), 2100, 1), 2, 1))
+    beats = [command.fields.get("beats", 0) for command in plan(graph, FOUR).commands]
+    assert max(beats) < sum(beats) / 3
+
+
+def test_a_micro_program_larger_than_the_cache_runs_from_dram():
+    net = Sketch(5, 6, 6)
+    x = net.input
+    for _ in range(60):
+        x = net.conv(x, 5, 3, then="Tanh")
+    graph = fixed(net, x)
+    assert len(schedule(graph, FOUR).image) - plan(graph, FOUR).data.size > 2 * 4096
+    exact(graph, FOUR)
+
+
+@pytest.mark.parametrize(("machine", "share"), [(ONE, 0.25), (FOUR, 0.55)])
+def test_zero_kernels_are_skipped(machine, share):
+    active = []
+    for kernels in (16 * 32, 16 * 32 // 4):
+        net = Sketch(16, 40, 12)
+        x = net.conv(net.input, 32, 7, same=False, kernels=kernels)
+        active.append(exact(fixed(net, net.conv(x, 1, 1)), machine)["active_cycles"])
+    assert active[1] < (share + 0.01) * active[0]
+
+
+def test_a_single_plane_keeps_all_convolvers_busy():
+    net = Sketch(1, 64, 67)
+    assert exact(fixed(net, net.conv(net.input, 1, 3)), FOUR)["active_cycles"] < 0.4 * 64 * 67
+
+
+def test_columns_abreast_keep_their_stride():
+    net = Sketch(1, 64, 64)
+    assert exact(fixed(net, net.conv(net.input, 1, 3, 2)), FOUR)["active_cycles"] < 0.8 * 32 * 32
+
+
+def test_weights_that_fit_the_ring_are_read_once():
+    net = Sketch(16, 32, 32)
+    graph = fixed(net, net.conv(net.input, 16, 3))
+    convolves = [command for command in plan(graph, FOUR).commands if command.opcode == Opcode.CONVOLVE]
+    assert len(convolves) > 3
+    assert [bool(command.encoded.filled.any()) for command in convolves] == [True] + [False] * (
+        len(convolves) - 1
+    )
+    exact(graph, FOUR)
+
+
+def test_a_sliding_average_takes_a_clock_for_each_group_of_results():
+    net = Sketch(8, 30, 30)
+    graph = fixed(net, net.pool(net.input, "Average", 3, 1))
+    assert graph.layers[0].geometry.reduction == Reduction.SUM
+    assert exact(graph, FOUR)["active_cycles"] == 28 * 28 * 8 // 4
+
+
+def test_an_operand_far_away_in_the_source_is_copied_first():
+    net = Sketch(4, 80, 80)
+    graph = fixed(net, net.add(net.input, net.conv(net.input, 4, 3, then=None)))
+    (layer,) = graph.layers
+    far = replace(layer.geometry.operand, origin=(79, 0), step=(0, 1))
+    graph.layers[0] = replace(layer, geometry=replace(layer.geometry, operand=far))
+    assert len(plan(graph, CRAMPED).graph.layers) == 2
+    exact(graph, CRAMPED)
+
+
+def test_the_source_has_loops_and_keeps_names_as_text():
+    net = Sketch(4, 200, 60)
+    graph = fixed(net, net.conv(net.input, 4, 3))
+    graph.layers[0] = replace(graph.layers[0], name='edges */ finish(); /* "??/\n#error\\')
+    source = schedule(graph, CRAMPED).source
+    code = re.sub(r"/\*.*?\*/", "", source, flags=re.DOTALL)
+    assert "for (int i = 0;" in code
+    assert "edges" in source
+    assert "finish()" not in code
+    assert (
+        code.count("convolve(") < sum(c.opcode == Opcode.CONVOLVE for c in plan(graph, CRAMPED).commands) / 2
+    )
+    exact(graph, CRAMPED)
+
+
+def test_the_same_graph_gives_the_same_image():
+    net = Sketch(3, 24, 24)
+    graph = fixed(net, net.separable(net.conv(net.input, 12, 3), 8))
+    assert schedule(graph, FOUR).image == schedule(graph, FOUR).image

@@ -1,0 +1,86 @@
+"""Pins the RTL's cycle counts. After a real gain, lower the pin here and in docs/performance.md."""
+
+import json
+
+import pytest
+
+from cnp.boards.targets import load_target
+from cnp.cli import main
+from cnp.tools.bench.measure import measure, noise
+from cnp.tools.bench.shapes import random_shape
+from cnp.tools.bench.suite import SUITE
+
+SLACK = 0.01  # another release of the C compiler may order the sequencer's code differently
+
+
+def slow(*row):
+    return pytest.param(*row, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "cycles"),
+    [
+        ("conv3x3", "arty-a7-100", 13_988),
+        ("lenet5", "arty-a7-100", 18_078),
+        ("keywords", "arty-a7-100", 32_214),
+        ("wake_words", "arty-a7-100", 123_334),
+        ("resnet8", "arty-a7-100", 70_199),
+        ("resnet20", "arty-a7-100", 218_341),
+        slow("resnet20v2", "arty-a7-100", 385_060),
+        slow("pnet", "arty-a7-100", 893_515),
+        slow("ultraface", "arty-a7-100", 1_091_158),
+        slow("squeezenet", "arty-a7-100", 2_342_189),
+        slow("mobilenetv2", "arty-a7-100", 3_258_475),
+        slow("face", "arty-a7-100", 4_518_057),
+        slow("resnet18", "arty-a7-100", 9_854_000),
+        slow("lenet5", "arty-a7-35", 27_292),
+        slow("resnet8", "arty-a7-35", 276_471),
+        slow("resnet20v2", "arty-a7-35", 1_516_996),
+        slow("face", "arty-a7-35", 11_748_654),
+        slow("lenet5", "pynq-z2", 18_078),
+        slow("resnet8", "pynq-z2", 70_199),
+        slow("lenet5", "spartan3a-dsp", 21_242),
+        slow("resnet8", "spartan3a-dsp", 138_953),
+        slow("lenet5", "kv260", 9_389),
+        slow("resnet8", "kv260", 21_605),
+        slow("resnet18", "kv260", 3_255_446),
+    ],
+)
+def test_cycles_are_as_pinned_and_as_predicted(name, target, cycles):
+    model = SUITE[name]()
+    measured = measure(name, model, noise(model, 2), load_target(target))
+    assert measured.cycles == pytest.approx(cycles, rel=SLACK)
+    if target.startswith("arty"):
+        assert measured.predicted_cycles == pytest.approx(measured.cycles, rel=0.05)
+
+
+@pytest.mark.slow
+def test_a_thousand_multipliers_run_the_face_network():
+    kv260, model = load_target("kv260"), SUITE["face"]()
+    measured = measure("face", model, noise(model, 1), kv260.model_copy(update={"convolvers": 20}))
+    assert measured.cycles == pytest.approx(1_690_014, rel=SLACK)
+
+
+def test_the_command_takes_files_names_and_shapes(classifier_file, capsys):
+    assert main(["bench", str(classifier_file), "lenet5", "--shapes", "1", "--seed", "20", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [each["name"] for each in report["networks"]] == [
+        str(classifier_file),
+        "lenet5",
+        random_shape(20)[0],
+    ]
+    lenet = report["networks"][1]
+    assert lenet["frames_per_second"] == pytest.approx(report["clock_mhz"] * 1e6 / lenet["cycles"])
+    assert lenet["utilisation"] == pytest.approx(416_520 / 196 / lenet["cycles"], rel=0.001)
+
+
+def test_the_table_gives_the_clock_and_the_spread(capsys):
+    assert main(["bench", "--shapes", "2", "--seed", "20"]) == 0
+    printed = capsys.readouterr().out
+    assert "frames/s at 150 MHz" in printed
+    assert "Median" in printed
+
+
+def test_an_unknown_name_is_refused_with_the_known_ones(capsys):
+    assert main(["bench", "resnet9"]) == 1
+    assert "resnet20v2" in capsys.readouterr().err
