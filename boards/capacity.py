@@ -5,23 +5,24 @@ The figures are the least that any synthesis could take, so no target that might
 
 from cnp.boards.targets import Target, TargetError
 from cnp.microcode.arithmetic import ACCUMULATOR_BITS
-from cnp.microcode.machine import ACCUMULATOR_DEPTH, Machine
+from cnp.microcode.datapath import ACCUMULATOR_DEPTH
+from cnp.microcode.machine import Machine
 
 BRAM18_BITS = 18 * 1024
-BRAM18_STATES = 1024
+BRAM18_WORDS = 1024
 BRAM36_PER_URAM = 8
 
 
 def least_dsp(machine: Machine) -> int:
-    """A slice for each tap, and one for each convolver's function unit."""
-    return machine.multipliers + machine.convolvers
+    """A slice for each tap, and one for each lane's function unit."""
+    return machine.multipliers + machine.lanes
 
 
 def least_bram36(machine: Machine) -> float:
     """The scratchpad's banks and the accumulators. Smaller memories could go into LUTs."""
-    bank = -(-machine.scratchpad_words // machine.banks // BRAM18_STATES)
+    bank = -(-machine.scratchpad_words // machine.banks // BRAM18_WORDS)
     accumulator = -(-ACCUMULATOR_DEPTH * ACCUMULATOR_BITS // BRAM18_BITS)
-    return (machine.banks * bank + machine.convolvers * accumulator) / 2
+    return (machine.banks * bank + machine.lanes * accumulator) / 2
 
 
 def check_capacity(target: Target) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 REGISTER_MARK = "cnp_register"
 TOP_LEVEL = "(top)"
-NUMBERED = re.compile(r"(.*\.)?(_\d+_|(port)?\$.*)")  # names that the tools made up
+NUMBERED = re.compile(r"(.*\.)?(_(ta?)?\d+_|(port)?\$.*)")  # names that the tools made up
 LOGIC = re.compile(r"LUT\d|INV|MUXF\d|CARRY\d|MUXCY|XORCY|MULT_AND|BUFG")  # cells that hold no state
 
 Json = dict[str, Any]

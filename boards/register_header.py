@@ -21,7 +21,7 @@ def _define(name: str, value: int, comment: str = "") -> str:
 
 
 def register_header() -> str:
-    """The same for every target: what tells machines apart is the fingerprint register."""
+    """The same for every target: the fingerprint and the parameters' registers tell machines apart."""
     lines = [
         "/* The 32-bit registers of the cnp core. Generated from its register table. */",
         "#ifndef CNP_REGISTERS_H",

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Literal
 
 from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import Data, File, read_samples
+from cnp.microcode.arithmetic import ACTIVATION_BITS
 from cnp.microcode.errors import CnpError
 from cnp.program.file import load_program, save_program
 from cnp.program.program import Program
 from cnp.runtime.backends import ReferenceBackend
 from cnp.runtime.batch import Result, run_batch
 from cnp.runtime.board import Board
+from cnp.runtime.upgrade import up_to_date
 
 if TYPE_CHECKING:
     from cnp.compiler.pipeline import Source
@@ -53,50 +55,57 @@ class Network:
         samples = read_samples(data, program.boundary.inputs, program.preprocessing)
         if device is not None:
             with nullcontext(device) if isinstance(device, Board) else Board(device) as board:
-                return run_batch(program, samples, board.load(program))
+                loaded = board.load(program)
+                return run_batch(loaded.program, samples, loaded)
         if backend == "reference":
             return run_batch(program, samples, ReferenceBackend(program))
         from cnp.runtime.rtl import RtlBackend  # Verilator may not be installable where the reference runs
 
+        program = up_to_date(program)
         rtl = RtlBackend(program, timing)
         log.info("Simulating about %s cycles", f"{len(samples) * program.executable.predicted_cycles:,}")
         return run_batch(program, samples, rtl)
 
     def without_tail(self) -> "Network":
         """Gives what the core computes, before any nodes that are left to the host, such as a Softmax."""
-        return Network(replace(self.program, boundary=self.program.boundary.without_tail()))
+        return Network(replace(self.program, boundary=self.program.boundary.without_host_subgraph()))
 
     def save(self, path: File) -> None:
         save_program(self.program, Path(path))
 
 
 def compile(
-    model: "Source",
-    calibrate: Data,
+    model: "Source | Network",
+    calibrate: Data | None = None,
     *,
     target: File | None = None,
-    state_bits: int = 16,
+    state_bits: int | None = None,
     preprocessing: Preprocessing | None = None,
     classes: Sequence[str] = (),
     allow_inaccurate: bool = False,
 ) -> Network:
     """Compiles an ONNX model or file, or a description, for a target's name or file, by default arty-a7-100.
 
-    `preprocessing` and `classes` replace those of a description. A program that is far from float on
-    the calibration data is refused, unless `allow_inaccurate`.
+    Activations have `state_bits`, by default 16. `preprocessing` and `classes` replace those of a
+    description. A program far from float on the calibration data is refused, unless `allow_inaccurate`.
+    A `Network` or a .cnp file keeps its numbers and is only scheduled, by default for its own target.
     """
     # Imported here, so that running a program needs none of the compiler.
     from cnp.boards.targets import DEFAULT_TARGET, load_target
-    from cnp.compiler.pipeline import compile_model
+    from cnp.compiler.pipeline import compile_model, retarget
 
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".cnp":
+        model = load(model)
+    chosen = load_target(DEFAULT_TARGET if target is None else os.fspath(target))
+    if isinstance(model, Network):
+        if calibrate is not None or state_bits or preprocessing or classes or allow_inaccurate:
+            raise CnpError("this is a compiled program, which takes only a target; for more, give its model")
+        return Network(retarget(model.program, None if target is None else chosen), model.accuracy)
+    if calibrate is None:
+        raise CnpError("a model needs calibration data; give some typical inputs with --calibrate")
+    bits = ACTIVATION_BITS if state_bits is None else state_bits
     program, accuracy = compile_model(
-        model,
-        calibrate,
-        load_target(DEFAULT_TARGET if target is None else os.fspath(target)),
-        state_bits=state_bits,
-        preprocessing=preprocessing,
-        classes=classes,
-        allow_inaccurate=allow_inaccurate,
+        model, calibrate, chosen, bits, preprocessing, classes, allow_inaccurate
     )
     if accuracy.warning:
         log.warning("%s", accuracy.warning)

@@ -2,18 +2,18 @@
  * An edge filter, written by hand: the magnitude of a 7x7 convolution, over a grey image of any size.
  * edges.py builds and runs it. It defines ROWS, COLUMNS and STREAM_BEATS, and puts the kernel at DATA.
  *
- * The image goes through the chip in tiles. There are two sets of buffers, so that one tile is loaded and
+ * The image goes through the chip in tiles. There are double buffers, so that one tile is loaded and
  * another stored while a third is convolved.
  */
 #include "cnp.h"
 
 enum {
     SIDE = 7,
-    MARGIN = SIDE / 2,
+    HALO = SIDE / 2,
     TILE_ROWS = 48,
     TILE_COLUMNS = 12,
-    PITCH = TILE_COLUMNS + 2 * MARGIN, /* words in a row of a source buffer */
-    SOURCE_WORDS = (TILE_ROWS + 2 * MARGIN) * PITCH,
+    PITCH = TILE_COLUMNS + 2 * HALO, /* words in a row of a source buffer */
+    SOURCE_WORDS = (TILE_ROWS + 2 * HALO) * PITCH,
     SET_WORDS = SOURCE_WORDS + TILE_ROWS * TILE_COLUMNS, /* two fit the smallest scratchpad */
     BYTES = 2,
 };
@@ -26,10 +26,10 @@ static void filter_tile(int y, int x, int source)
     const int target = source + SOURCE_WORDS;
     const int rows = least(TILE_ROWS, ROWS - y), columns = least(TILE_COLUMNS, COLUMNS - x);
 
-    /* The tile and its margin, as far as they lie in the image. */
-    const int above = least(MARGIN, y), before = least(MARGIN, x);
-    const int height = above + least(rows + MARGIN, ROWS - y);
-    const int width = before + least(columns + MARGIN, COLUMNS - x);
+    /* The tile and its halo, as far as they lie in the image. */
+    const int above = least(HALO, y), before = least(HALO, x);
+    const int height = above + least(rows + HALO, ROWS - y);
+    const int width = before + least(columns + HALO, COLUMNS - x);
 
     /* The latest convolve but one was the last to read this buffer. */
     load(.dram = REGION_INPUT + BYTES * ((y - above) * COLUMNS + x - before), .scratchpad = source,
@@ -37,7 +37,7 @@ static void filter_tile(int y, int x, int source)
          .sheets = 1, .after_convolve = 2);
 
     /* At an edge of the image the first window starts outside what was loaded, and reads zeros there. */
-    const int top = above - MARGIN, left = before - MARGIN;
+    const int top = above - HALO, left = before - HALO;
     convolve(.weights = DATA, .beats = STREAM_BEATS, .rows = rows, .columns = columns,
              .source = source + top * PITCH + left, .top = top, .left = left, .height = height, .width = width,
              .target = target, .after_load = 1, .after_store = 2);

@@ -21,11 +21,11 @@ CURVE = np.array([1, 2, -1, -4, -1, 2, 1])
 KERNEL = np.outer(SMOOTH, CURVE) + np.outer(CURVE, SMOOTH)
 SHIFT = 7
 # result = |(sum + bias) >> shift|, clipped to 0..255. A slope counts in units of 2**-15.
-TAIL = {"bias": 1 << SHIFT - 1, "shift": SHIFT, "slope": -(1 << 15), "low": 0, "high": 255}
+CONSTANTS = {"bias": 1 << SHIFT - 1, "shift": SHIFT, "slope": -(1 << 15), "low": 0, "high": 255}
 
 
 def build(rows: int, columns: int, target: Target) -> Program:
-    stream = kernel_stream(KERNEL, TAIL, target.machine)
+    stream = kernel_stream(KERNEL, CONSTANTS, target.machine)
     beats = len(stream) // target.machine.beat_bytes
     source = f"enum {{ ROWS = {rows}, COLUMNS = {columns}, STREAM_BEATS = {beats} }};\n#line 1\n"
     source += Path(__file__).with_suffix(".c").read_text("utf-8")

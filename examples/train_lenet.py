@@ -35,7 +35,7 @@ class LeNet(nn.Module):
         self.c5 = nn.Conv2d(16, 120, 5)
         self.f6 = nn.Linear(120, 84)
         self.scores = nn.Linear(84, 10)
-        self.connected = torch.tensor([[plane in row for plane in range(6)] for row in table])
+        self.connected = torch.tensor([[channel in row for channel in range(6)] for row in table])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = functional.avg_pool2d(self.c1(x).tanh(), 2)

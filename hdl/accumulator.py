@@ -9,33 +9,28 @@ from amaranth.lib.wiring import In, Out
 
 from cnp.hdl.convolver import SUM
 from cnp.hdl.parts import Delays, register
-from cnp.microcode.machine import ACCUMULATOR_DEPTH
-
-ACCUMULATOR_LEAD = 2
+from cnp.microcode.datapath import ACCUMULATOR_DEPTH, ACCUMULATOR_LATENCY, ACCUMULATOR_LEAD
 
 
 class Accumulator(wiring.Component):
-    """One sum a clock. `valid`, `address` and `first` lead `sum` by 2 clocks; `total` follows by 1.
+    """One sum a clock. Two sums for one address must be REVISIT_CLOCKS apart."""
 
-    Two sums for one address must be REVISIT_CLOCKS apart.
-    """
-
-    valid: In(1)
-    address: In(range(ACCUMULATOR_DEPTH))
-    first: In(1)
-    sum: In(SUM)
-    total: Out(SUM)
+    valid: In(1)  # stage 0: write the total back
+    address: In(range(ACCUMULATOR_DEPTH))  # stage 0
+    first: In(1)  # stage 0: start from zero
+    sum: In(SUM)  # stage ACCUMULATOR_LEAD
+    total: Out(SUM)  # ACCUMULATOR_LATENCY after `sum`
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.totals = totals = Memory(shape=SUM, depth=ACCUMULATOR_DEPTH, init=[])
         read, write = totals.read_port(), totals.write_port()
-        earlier = register(m, Mux(register(m, self.first, "first"), 0, read.data), "earlier", SUM)
+        s2_partial = register(m, Mux(register(m, self.first, "s1_first"), 0, read.data), "s2_partial", SUM)
         m.d.comb += [
             read.addr.eq(self.address),
-            self.total.eq(register(m, earlier + self.sum, "running_total", SUM)),
-            write.addr.eq(Delays(m, self.address, "address")[ACCUMULATOR_LEAD + 1]),
-            write.en.eq(Delays(m, self.valid, "valid")[ACCUMULATOR_LEAD + 1]),
+            self.total.eq(register(m, s2_partial + self.sum, "s3_total", SUM)),
+            write.addr.eq(Delays(m, self.address, "address")[ACCUMULATOR_LEAD + ACCUMULATOR_LATENCY]),
+            write.en.eq(Delays(m, self.valid, "valid")[ACCUMULATOR_LEAD + ACCUMULATOR_LATENCY]),
             write.data.eq(self.total),
         ]
         return m

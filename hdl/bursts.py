@@ -3,11 +3,11 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
-from cnp.hdl.parts import Loop, layout, taken
+from cnp.hdl.parts import Block, Loop, layout, taken
 from cnp.microcode.commands import OFFSET_BITS, TRANSFER, Element
 from cnp.microcode.machine import Machine
 
@@ -33,14 +33,15 @@ def byte_mask(first_byte: Value, last_byte: Value, is_first: Value, is_last: Val
     )
 
 
-class Bursts(wiring.Component):
-    """Walks the sheets and runs of a transfer. A burst in 3 clocks; none crosses an aligned block."""
+class BurstSplitter(Block):
+    """A DMA's loops over slices and rows. A burst in 3 clocks; none crosses an aligned block."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         piece = data.StructLayout({"burst": bus.BURST, "placement": placement(machine)})
         super().__init__(
-            {"command": In(stream.Signature(layout(TRANSFER))), "o": Out(stream.Signature(piece))}
+            machine,
+            command=In(stream.Signature(layout(TRANSFER))),  # held until its last burst
+            o=Out(stream.Signature(piece)),  # each burst, and its place on chip
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -48,49 +49,46 @@ class Bursts(wiring.Component):
         machine, command, out = self.machine, self.command.payload, self.o.payload
         beat_bits, block_bits = machine.beat_bytes.bit_length() - 1, machine.burst_bytes.bit_length() - 1
         place = data.StructLayout({"dram": OFFSET_BITS, "chip": machine.address_bits})
-        sheet, run, here = (Signal(place, name=name, reset_less=True) for name in ("sheet", "run", "here"))
-        runs, sheets = Loop(len(command.runs), "runs"), Loop(len(command.sheets), "sheets")
+        slice_, row, here = (Signal(place, name=name, reset_less=True) for name in ("slice", "row", "here"))
+        rows, slices = Loop(len(command.runs), "rows"), Loop(len(command.sheets), "slices")
         left = Signal.like(command.length, reset_less=True)
         room = Signal(block_bits + 1, reset_less=True)
-        ends_run = Signal(reset_less=True)
+        ends_row = Signal(reset_less=True)
 
         def elements(size: Value) -> Value:
-            return Mux(
-                command.element == Element.BYTE,
-                size,
-                Mux(command.element == Element.WORD, size[1:], size[2:]),
-            )
+            wider = Mux(command.element == Element.WORD, size[1:], size[2:])
+            return Mux(command.element == Element.BYTE, size, wider)
 
         with m.If(taken(self.o)):
             m.d.sync += self.o.valid.eq(0)
         with m.FSM():
             with m.State("idle"):
                 start = Cat(command.dram[:OFFSET_BITS], command.scratchpad)
-                m.d.sync += [sheet.eq(start), sheets.start(command.sheets)]
+                m.d.sync += [slice_.eq(start), slices.start(command.sheets)]
                 with m.If(self.command.valid):
-                    m.next = "sheet"
-            with m.State("sheet"):
+                    m.next = "slice"
+            with m.State("slice"):
                 m.d.sync += [
-                    run.eq(sheet),
-                    runs.start(command.runs),
-                    sheet.dram.eq(sheet.dram + command.dram_sheet_step),
-                    sheet.chip.eq(sheet.chip + command.sheet_step),
+                    row.eq(slice_),
+                    rows.start(command.runs),
+                    slice_.dram.eq(slice_.dram + command.dram_sheet_step),
+                    slice_.chip.eq(slice_.chip + command.sheet_step),
                 ]
-                m.next = "run"
-            with m.State("run"):
+                m.next = "row"
+            with m.State("row"):
                 m.d.sync += [
-                    here.eq(run),
+                    here.eq(row),
                     left.eq(command.length),
-                    room.eq(machine.burst_bytes - run.dram[:block_bits]),
-                    run.dram.eq(run.dram + command.dram_run_step),
-                    run.chip.eq(run.chip + command.run_step),
+                    room.eq(machine.burst_bytes - row.dram[:block_bits]),
+                    row.dram.eq(row.dram + command.dram_run_step),
+                    row.chip.eq(row.chip + command.run_step),
                 ]
                 m.next = "measure"
             with m.State("measure"):
-                m.d.sync += ends_run.eq(left <= room)
+                m.d.sync += ends_row.eq(left <= room)
                 m.next = "emit"
             with m.State("emit"), m.If(~self.o.valid):
-                end = Mux(ends_run, here.dram[:block_bits] + left[:block_bits] - 1, -1)[:block_bits]
+                end = Mux(ends_row, here.dram[:block_bits] + left[:block_bits] - 1, -1)[:block_bits]
                 m.d.sync += [
                     self.o.valid.eq(1),
                     out.burst.address.eq(Cat(here.dram, command.dram[OFFSET_BITS:])),
@@ -99,20 +97,20 @@ class Bursts(wiring.Component):
                     out.placement.first_byte.eq(here.dram),
                     out.placement.last_byte.eq(end),
                     out.placement.element.eq(command.element),
-                    out.placement.final.eq(ends_run & runs.last & sheets.last),
+                    out.placement.final.eq(ends_row & rows.last & slices.last),
                     here.dram.eq((here.dram[block_bits:] + 1) << block_bits),
                     here.chip.eq(here.chip + elements(room)),
                     left.eq(left - room),
                     room.eq(machine.burst_bytes),
                 ]
-                with m.If(~ends_run):
+                with m.If(~ends_row):
                     m.next = "measure"
-                with m.Elif(~runs.last):
-                    m.d.sync += runs.step()
-                    m.next = "run"
-                with m.Elif(~sheets.last):
-                    m.d.sync += sheets.step()
-                    m.next = "sheet"
+                with m.Elif(~rows.last):
+                    m.d.sync += rows.step()
+                    m.next = "row"
+                with m.Elif(~slices.last):
+                    m.d.sync += slices.step()
+                    m.next = "slice"
                 with m.Else():
                     m.next = "retire"
             with m.State("retire"):

@@ -5,7 +5,7 @@ from amaranth.lib.wiring import In, Out
 
 from cnp.microcode import registers
 from cnp.microcode.commands import Region
-from cnp.microcode.machine import BURST_BEATS
+from cnp.microcode.datapath import BURST_BEATS
 
 ALIGNMENT_BITS = registers.REGION_ALIGNMENT.bit_length() - 1
 

@@ -3,38 +3,35 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
-from cnp.hdl.parts import register, taken
+from cnp.hdl.parts import Block, register, taken
 from cnp.microcode.commands import LINES_AHEAD, OFFSET_BITS
-from cnp.microcode.machine import BURST_BEATS, Machine
+from cnp.microcode.datapath import BURST_BEATS, CACHE_BYTES
+from cnp.microcode.machine import Machine
 
-CACHE_BITS = 12  # of a byte address
+CACHE_BITS = CACHE_BYTES.bit_length() - 1  # of a byte address
 
 
-class Cache(wiring.Component):
+class Cache(Block):
     """Direct-mapped and read-only, a burst to a line. It reads ahead, as micro-programs mostly run on.
 
-    `hit` and `word` answer `early` a clock later, when it has become `address`. The stack is the
-    other half of the same RAM, so that no multiplexer stands between that and the CPU's decoder.
+    The stack is the other half of the same RAM, so that no multiplexer stands before the CPU's decoder.
     """
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         super().__init__(
-            {
-                "early": In(OFFSET_BITS + 1),  # the top bit chooses the stack
-                "address": In(OFFSET_BITS),
-                "fetching": In(1),  # from the PROGRAM region; stays until it hits
-                "strobes": In(4),  # of a write to the stack
-                "written": In(32),
-                "hit": Out(1),
-                "word": Out(32),
-                "dram": Out(bus.dram_reader(machine.bus_bits)),
-            }
+            machine,
+            next_address=In(OFFSET_BITS + 1),  # stage 0: the top bit chooses the stack
+            address=In(OFFSET_BITS),  # stage 1: the same address
+            fetching=In(1),  # from the PROGRAM region; stays until it hits
+            strobes=In(4),  # of a write to the stack
+            written=In(32),  # its data
+            hit=Out(1),  # stage 1
+            word=Out(32),  # stage 1
+            dram=Out(bus.dram_reader(machine.bus_bits)),  # to the read port
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -51,15 +48,17 @@ class Cache(wiring.Component):
         )
         position = Signal(line_bits - 2)
 
-        line = self.early[line_bits:CACHE_BITS]
+        line = self.next_address[line_bits:CACHE_BITS]
         overwritten = (line == filling[:index_bits]) & position.any()
         m.d.comb += [
-            read.addr.eq(Cat(self.early[2:CACHE_BITS], self.early[-1])),
+            read.addr.eq(Cat(self.next_address[2:CACHE_BITS], self.next_address[-1])),
             read_tag.addr.eq(line),
             self.word.eq(read.data),
         ]
-        known = register(m, present.bit_select(line, 1) & ~overwritten, "known")
-        m.d.comb += self.hit.eq(known & register(m, read_tag.data == self.early[CACHE_BITS:-1], "matches"))
+        known = register(m, present.bit_select(line, 1) & ~overwritten, "s1_present")
+        m.d.comb += self.hit.eq(
+            known & register(m, read_tag.data == self.next_address[CACHE_BITS:-1], "s1_tag_matches")
+        )
 
         pushing, part = self.strobes.any(), position[: line_bits - 2 - (BURST_BEATS - 1).bit_length()]
         fills = dram.beat.valid & ~pushing

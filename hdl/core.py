@@ -11,17 +11,17 @@ from cnp.hdl.dispatch import Dispatcher
 from cnp.hdl.dram import ReadPort, WritePort
 from cnp.hdl.engine import Engine
 from cnp.hdl.host import Host
-from cnp.hdl.load import Load
-from cnp.hdl.parts import register
+from cnp.hdl.load import LoadDma
+from cnp.hdl.parts import Block, block_name, register
 from cnp.hdl.scratchpad import Scratchpad
 from cnp.hdl.sequencer import Sequencer
-from cnp.hdl.store import Store
+from cnp.hdl.store import StoreDma
 from cnp.hdl.weights import WeightFetcher
 from cnp.microcode.commands import UNITS
 from cnp.microcode.machine import Machine
 
 
-class Core(wiring.Component):
+class Core(Block):
     """Registers on `s_axi`, DRAM on `m_axi`. Between runs, all but those two ports is in reset.
 
     `activity` is for timelines and may be left open: a bit for each of LOAD, CONVOLVE and STORE that
@@ -29,20 +29,18 @@ class Core(wiring.Component):
     """
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         super().__init__(
-            {
-                "s_axi": In(bus.AXI_LITE),
-                "m_axi": Out(bus.axi(machine.bus_bits)),
-                "interrupt": Out(1),
-                "activity": Out(2 * len(UNITS)),
-            }
+            machine,
+            s_axi=In(bus.AXI_LITE),
+            m_axi=Out(bus.axi(machine.bus_bits)),
+            interrupt=Out(1),
+            activity=Out(2 * len(UNITS)),
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         machine, axi = self.machine, self.m_axi
-        m.submodules.host = host = Host(machine.fingerprint)
+        m.submodules.host = host = Host(machine)
         m.submodules.read_port = read_port = ReadPort(machine.bus_bits)
         m.submodules.write_port = write_port = WritePort(machine.bus_bits)
         wiring.connect(m, wiring.flipped(self.s_axi), host.axi)
@@ -56,9 +54,10 @@ class Core(wiring.Component):
         m.domains.run = run = ClockDomain(local=True)
         m.d.comb += [run.clk.eq(ClockSignal()), run.rst.eq(~host.running)]
         sequencer, dispatcher, scratchpad = Sequencer(machine), Dispatcher(), Scratchpad(machine)
-        load, fetcher, engine, store = Load(machine), WeightFetcher(machine), Engine(machine), Store(machine)
+        load, store = LoadDma(machine), StoreDma(machine)
+        fetcher, engine = WeightFetcher(machine), Engine(machine)
         for unit in (sequencer, dispatcher, scratchpad, load, fetcher, engine, store):
-            m.submodules[type(unit).__name__.lower()] = DomainRenamer("run")(unit)
+            m.submodules[block_name(unit)] = DomainRenamer("run")(unit)
         for source, sink in (
             *zip((sequencer.dram, fetcher.dram, load.dram), read_port.clients, strict=True),
             (sequencer.port, dispatcher.port),
@@ -79,7 +78,7 @@ class Core(wiring.Component):
             Cat(dispatcher.load.valid, dispatcher.convolve.valid, dispatcher.store.valid, dispatcher.done)
         )
         read_beat, write_beat = axi.rvalid & axi.rready, axi.wvalid & axi.wready
-        resting, offered = host.running & ~engine.firing, dispatcher.convolve.valid
+        resting, offered = host.running & ~engine.active, dispatcher.convolve.valid
         m.d.comb += [
             engine.table.eq(load.table),
             engine.words.eq(scratchpad.words),
@@ -95,7 +94,7 @@ class Core(wiring.Component):
             host.faults.illegal_command.eq(dispatcher.illegal),
             host.faults.cpu_trap.eq(sequencer.trap),
             host.events.saturated.eq(engine.saturated),
-            host.events.active_cycles.eq(engine.firing),
+            host.events.active_cycles.eq(engine.active),
             host.events.stall_sequencer.eq(resting & ~dispatcher.convolve_queued),
             host.events.stall_tokens.eq(resting & dispatcher.convolve_queued & ~offered),
             host.events.stall_weights.eq(resting & engine.starved),

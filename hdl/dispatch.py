@@ -9,8 +9,8 @@ from amaranth.lib.wiring import In, Out
 
 from cnp.hdl.parts import Queue, layout, taken
 from cnp.hdl.sequencer import PORT_WRITE
-from cnp.microcode.commands import ISSUE, LAYER, PORT_WORD, TILE, TRANSFER, UNITS, Opcode, wait_field
-from cnp.microcode.machine import QUEUE_DEPTH
+from cnp.microcode.commands import DISPATCH, LAYER, PORT_WORD, TILE, TRANSFER, UNITS, Opcode, wait_field
+from cnp.microcode.datapath import QUEUE_DEPTH
 from cnp.microcode.record import Record
 
 COUNT_BITS = 16
@@ -26,23 +26,23 @@ def _queued_bits(command: Any) -> Value:
     return Cat(command[name] for name, _ in command.shape() if name not in WEIGHT_STREAM.members)
 
 
-class Gate(wiring.Component):
+class CommandQueue(wiring.Component):
     """Queues commands, and offers each once the units have completed as many as it waits for."""
 
     def __init__(self, shape: ShapeLike) -> None:
         self.item = data.StructLayout({"command": shape, "waits": COUNTS})
         super().__init__(
             {
-                "i": In(stream.Signature(self.item)),
+                "i": In(stream.Signature(self.item)),  # with the counts that it waits for
                 "o": Out(stream.Signature(shape)),
-                "completed": In(COUNTS),
+                "completed": In(COUNTS),  # by each unit, so far
                 "holding": Out(1),  # a command is at the head, offered or not
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.queue = queue = Queue(self.item, QUEUE_DEPTH)
+        m.submodules.commands = queue = Queue(self.item, QUEUE_DEPTH)
         wiring.connect(m, wiring.flipped(self.i), queue.i)
         behind = [
             (completed - wait)[COUNT_BITS - 1]
@@ -61,33 +61,33 @@ class Gate(wiring.Component):
 
 
 class Dispatcher(wiring.Component):
-    """Stages the words of commands and issues them.
+    """Collects the words of commands and dispatches them.
 
-    A command can wait only for commands issued before it, so no program can deadlock the queues.
+    A command can wait only for commands dispatched before it, so no program can deadlock the queues.
     A CONVOLVE's weights are constant, so `weights` goes out at once, ahead of any wait.
     """
 
-    port: In(stream.Signature(PORT_WRITE))
+    port: In(stream.Signature(PORT_WRITE))  # the sequencer's stores
     load: Out(stream.Signature(layout(TRANSFER)))
     convolve: Out(stream.Signature(CONVOLVE))
-    weights: Out(stream.Signature(WEIGHT_STREAM))
+    weights: Out(stream.Signature(WEIGHT_STREAM))  # where each CONVOLVE's stream lies
     store: Out(stream.Signature(layout(TRANSFER)))
     done: In(len(UNITS))  # a pulse for each command that a unit completes
-    convolve_queued: Out(1)
-    finished: Out(1)
-    illegal: Out(1)
+    convolve_queued: Out(1)  # a CONVOLVE is at the head of its queue, offered or not
+    finished: Out(1)  # FINISH has come, and every command is complete
+    illegal: Out(1)  # an unknown opcode has come
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         words: dict[int, Signal] = {}
 
-        def staged(record: Record) -> data.View:
+        def in_port(record: Record) -> data.View:
             indices = range(PORT_WORD[record.name], PORT_WORD[record.name] + record.words)
             for index in indices:
                 words.setdefault(index, Signal(32, name=f"word_{index}", reset_less=True))
             return layout(record)(Cat(words[index] for index in indices))
 
-        transfer, layer, tile, issue = map(staged, (TRANSFER, LAYER, TILE, ISSUE))
+        transfer, layer, tile, dispatch = map(in_port, (TRANSFER, LAYER, TILE, DISPATCH))
         pending = Signal()
         prepared = Signal()
         finishing = Signal()
@@ -95,10 +95,10 @@ class Dispatcher(wiring.Component):
         for index, word in words.items():
             with m.If(taken(self.port) & (self.port.payload.word == index)):
                 m.d.sync += word.eq(self.port.payload.value)
-                if index == PORT_WORD[ISSUE.name]:
+                if index == PORT_WORD[DISPATCH.name]:
                     m.d.sync += pending.eq(1)
 
-        issued = Signal(COUNTS)
+        dispatched = Signal(COUNTS)
         completed = Signal(COUNTS)
         waits = Signal(COUNTS, reset_less=True)
         m.d.sync += prepared.eq(pending)
@@ -113,27 +113,29 @@ class Dispatcher(wiring.Component):
         }
         for index, unit in enumerate(UNITS):
             outlet = getattr(self, unit.name.lower())
-            m.submodules[f"{unit.name.lower()}_gate"] = gate = Gate(len(_queued_bits(outlet.payload)))
-            distance = issue[wait_field(unit)]
-            m.d.sync += waits[index].eq(issued[index] - Cat(distance, distance == 0) + 1)
+            m.submodules[f"{unit.name.lower()}_queue"] = queue = CommandQueue(
+                len(_queued_bits(outlet.payload))
+            )
+            distance = dispatch[wait_field(unit)]
+            m.d.sync += waits[index].eq(dispatched[index] - Cat(distance, distance == 0) + 1)
             m.d.comb += [
-                gate.completed.eq(completed),
-                gate.i.payload.eq(Cat(_queued_bits(commands[unit]), waits)),
-                _queued_bits(outlet.payload).eq(gate.o.payload),
-                outlet.valid.eq(gate.o.valid),
-                gate.o.ready.eq(outlet.ready),
-                gate.i.valid.eq(prepared & (issue.opcode == unit)),
+                queue.completed.eq(completed),
+                queue.i.payload.eq(Cat(_queued_bits(commands[unit]), waits)),
+                _queued_bits(outlet.payload).eq(queue.o.payload),
+                outlet.valid.eq(queue.o.valid),
+                queue.o.ready.eq(outlet.ready),
+                queue.i.valid.eq(prepared & (dispatch.opcode == unit)),
             ]
             if unit == Opcode.CONVOLVE:  # weights leave their queue first, so it has room too
-                m.d.comb += [weights.i.valid.eq(taken(gate.i)), self.convolve_queued.eq(gate.holding)]
-            with m.If(taken(gate.i)):
-                m.d.sync += [issued[index].eq(issued[index] + 1), pending.eq(0), prepared.eq(0)]
+                m.d.comb += [weights.i.valid.eq(taken(queue.i)), self.convolve_queued.eq(queue.holding)]
+            with m.If(taken(queue.i)):
+                m.d.sync += [dispatched[index].eq(dispatched[index] + 1), pending.eq(0), prepared.eq(0)]
             with m.If(self.done[index]):
                 m.d.sync += completed[index].eq(completed[index] + 1)
 
         m.d.sync += [
-            finishing.eq(pending & (issue.opcode == Opcode.FINISH)),
-            self.finished.eq(finishing & (issued.as_value() == completed.as_value())),
-            self.illegal.eq(pending & ~issue.opcode.matches(*Opcode)),
+            finishing.eq(pending & (dispatch.opcode == Opcode.FINISH)),
+            self.finished.eq(finishing & (dispatched.as_value() == completed.as_value())),
+            self.illegal.eq(pending & ~dispatch.opcode.matches(*Opcode)),
         ]
         return m

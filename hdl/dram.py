@@ -9,14 +9,13 @@ from amaranth.lib.wiring import In, Out
 from cnp.hdl import bus
 from cnp.hdl.parts import Queue, register, taken
 from cnp.microcode.commands import OFFSET_BITS, WRITABLE, Region
-from cnp.microcode.machine import BURST_BEATS
+from cnp.microcode.datapath import BURST_BEATS, OUTSTANDING_BURSTS
 
-OUTSTANDING = 8
 INCREMENTING = 0b01
 BUFFERABLE_MODIFIABLE = 0b0011
 
 
-class Translator(wiring.Component):
+class AddressTranslator(wiring.Component):
     """Turns a region and offset into a bus address, or refuses it. Latency 2, a burst in 2 clocks."""
 
     def __init__(self, allowed: tuple[Region, ...], tag_bits: int) -> None:
@@ -24,11 +23,11 @@ class Translator(wiring.Component):
         self.item = data.StructLayout({"burst": bus.BURST, "tag": tag_bits})
         super().__init__(
             {
-                "regions": In(bus.REGIONS),
-                "halt": In(1),
-                "i": In(stream.Signature(self.item)),
-                "o": Out(stream.Signature(self.item)),
-                "refused": Out(1),
+                "regions": In(bus.REGIONS),  # where each lies, and its size
+                "halt": In(1),  # drop what is inside
+                "i": In(stream.Signature(self.item)),  # a burst at an offset in a region
+                "o": Out(stream.Signature(self.item)),  # the same at its bus address
+                "refused": Out(1),  # it lies outside its region, or may not use it
             }
         )
 
@@ -70,9 +69,9 @@ def _status() -> dict[str, wiring.Member]:
     return {
         "regions": In(bus.REGIONS),
         "halt": In(1),  # start no burst, and finish those under way without the units
-        "idle": Out(1),
-        "refused": Out(1),
-        "error": Out(1),
+        "idle": Out(1),  # no burst is under way
+        "refused": Out(1),  # a burst lay outside its region
+        "error": Out(1),  # the memory answered with an error
     }
 
 
@@ -99,7 +98,7 @@ def _send_addresses(m: Module, port: Any, prefix: str, bursts: Any, room: Any, b
 
 
 def _count_outstanding(m: Module, sent: Any, answered: Any) -> Signal:
-    outstanding = Signal(range(OUTSTANDING + 1))
+    outstanding = Signal(range(OUTSTANDING_BURSTS + 1))
     with m.If(sent != answered):
         m.d.sync += outstanding.eq(outstanding + Mux(sent, 1, -1))
     return outstanding
@@ -117,8 +116,8 @@ class ReadPort(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         axi, clients = self.axi, self.clients
-        m.submodules.translator = translator = Translator(tuple(Region), tag_bits=2)
-        m.submodules.owners = owners = Queue(2, OUTSTANDING)
+        m.submodules.translator = translator = AddressTranslator(tuple(Region), tag_bits=2)
+        m.submodules.owners = owners = Queue(2, OUTSTANDING_BURSTS)
         beat = data.StructLayout({"data": self.bits, "last": 1, "owner": 2})
         m.submodules.beats = beats = Queue(beat, 4)
         m.d.comb += [
@@ -127,7 +126,7 @@ class ReadPort(wiring.Component):
             self.refused.eq(translator.refused),
         ]
 
-        chosen, turn = Signal(2), Signal()
+        chosen, turn = Signal(2, name="chosen"), Signal(name="turn")
         urgent, first, second = (client.burst.valid for client in clients)
         with m.If(taken(translator.i)):
             m.d.sync += turn.eq(chosen == 1)
@@ -143,7 +142,7 @@ class ReadPort(wiring.Component):
 
         received = axi.rvalid & axi.rready
         outstanding = _count_outstanding(m, taken(translator.o), received & axi.rlast)
-        _send_addresses(m, axi, "ar", translator.o, outstanding != OUTSTANDING, self.bits)
+        _send_addresses(m, axi, "ar", translator.o, outstanding != OUTSTANDING_BURSTS, self.bits)
         m.d.comb += [
             owners.i.valid.eq(taken(translator.o)),
             owners.i.payload.eq(translator.o.payload.tag),
@@ -152,7 +151,7 @@ class ReadPort(wiring.Component):
             beats.i.valid.eq(received),
             beats.i.payload.eq(Cat(axi.rdata, axi.rlast, owners.o.payload)),
             self.idle.eq(
-                (outstanding == 0) & register(m, ~beats.o.valid & ~received, "quiet") & ~beats.o.valid
+                (outstanding == 0) & register(m, ~beats.o.valid & ~received, "drained") & ~beats.o.valid
             ),
         ]
         m.d.sync += self.error.eq(received & axi.rresp[1])
@@ -177,15 +176,17 @@ class WritePort(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         axi, client = self.axi, self.client
-        m.submodules.translator = translator = Translator(WRITABLE, tag_bits=1)
+        m.submodules.translator = translator = AddressTranslator(WRITABLE, tag_bits=1)
         # Short, so that bursts which still wait for their data do not crowd out the reads.
         m.submodules.lengths = lengths = Queue(range(BURST_BEATS), 2)
-        m.submodules.notices = notices = Queue(1, OUTSTANDING)
+        m.submodules.notices = notices = Queue(1, OUTSTANDING_BURSTS)
         m.submodules.beats = beats = Queue(self.bits + self.bits // 8 + 1, 4)
 
         sent, answered = taken(translator.o), axi.bvalid & axi.bready
         outstanding = _count_outstanding(m, sent, answered)
-        _send_addresses(m, axi, "aw", translator.o, lengths.i.ready & (outstanding != OUTSTANDING), self.bits)
+        _send_addresses(
+            m, axi, "aw", translator.o, lengths.i.ready & (outstanding != OUTSTANDING_BURSTS), self.bits
+        )
         m.d.comb += [
             translator.regions.eq(self.regions),
             translator.halt.eq(self.halt),

@@ -1,4 +1,4 @@
-"""The CONVOLVE unit: walker, window, convolvers, accumulators and tail, in one pipeline."""
+"""The CONVOLVE unit: one pipeline from the address generator to post-processing."""
 
 from typing import Any
 
@@ -6,112 +6,111 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl import tail
-from cnp.hdl.accumulator import ACCUMULATOR_LEAD, Accumulator
-from cnp.hdl.convolver import CASCADE_LATENCY, CONVOLVER_LATENCY, SUM, Convolver
+from cnp.hdl import postprocess
+from cnp.hdl.accumulator import Accumulator
+from cnp.hdl.address_generator import AddressGenerator
+from cnp.hdl.convolver import SUM, Convolver
 from cnp.hdl.dispatch import CONVOLVE
-from cnp.hdl.firing import Firing
 from cnp.hdl.function import TABLE_WRITE
-from cnp.hdl.parts import STATE, Delays, register, states
-from cnp.hdl.ring import Ring
-from cnp.hdl.scratchpad import READ_LATENCY, read_request, result_write
-from cnp.hdl.walker import Walker
+from cnp.hdl.issue import Issue
+from cnp.hdl.parts import ACTIVATION, Block, Delays, activations, register
+from cnp.hdl.scratchpad import read_request, result_write
+from cnp.hdl.weight_buffer import WeightBuffer
 from cnp.hdl.weights import WeightLoader
-from cnp.hdl.window import WINDOW_LATENCY, Window
+from cnp.hdl.window import Window
+from cnp.microcode import datapath
 from cnp.microcode.machine import Machine
 
-# Clocks after a fire, which itself comes one after the window's last read.
-TAPS_AT = WINDOW_LATENCY - 1
-ADDEND_AT = TAPS_AT + CASCADE_LATENCY
-SUM_AT = TAPS_AT + CONVOLVER_LATENCY
-TAIL_AT = SUM_AT + 1 - tail.TOTAL_AT
+# Stages, from the window's last read.
+UOP_AT = datapath.ISSUE_LATENCY
+TAPS_AT = datapath.WINDOW_LATENCY
+ADDEND_AT = TAPS_AT + datapath.CASCADE_LATENCY
+ACCUMULATOR_AT = TAPS_AT + datapath.CONVOLVER_LATENCY - datapath.ACCUMULATOR_LEAD
+POSTPROCESS_AT = datapath.TOTAL_LATENCY - postprocess.TOTAL_AT
 OPERAND_AT = ADDEND_AT - 4
-# 7 clocks after a window's read: a prime, so that it seldom meets the read of a later window.
-OPERAND_READ_AT = OPERAND_AT - 1 - READ_LATENCY
+OPERAND_READ_AT = OPERAND_AT - 1 - datapath.READ_LATENCY  # a prime, so it seldom meets a later window's read
 
 
-class Engine(wiring.Component):
-    """Nothing after the walker ever stalls: what it cannot start in a clock becomes a bubble."""
+class Engine(Block):
+    """Nothing after the address generator ever stalls: a clock that it cannot use becomes a bubble."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         super().__init__(
-            {
-                "command": In(stream.Signature(CONVOLVE)),
-                "stream": In(stream.Signature(machine.bus_bits)),
-                "table": In(TABLE_WRITE),
-                "window_read": Out(read_request(machine)),
-                "operand_read": Out(read_request(machine)),
-                "words": In(states(machine.banks)),
-                "write": Out(result_write(machine)),
-                "done": Out(1),
-                "saturated": Out(range(machine.convolvers + 1)),
-                "firing": Out(1),
-                "starved": Out(1),  # a command is ready, and its weights are not
-            }
+            machine,
+            command=In(stream.Signature(CONVOLVE)),  # held until its last read
+            stream=In(stream.Signature(machine.bus_bits)),  # the commands' weight streams, beat by beat
+            table=In(TABLE_WRITE),  # from a LOAD
+            window_read=Out(read_request(machine)),  # stage 0
+            operand_read=Out(read_request(machine)),  # stage OPERAND_READ_AT; never refused
+            words=In(activations(machine.banks)),  # READ_LATENCY after either read
+            write=Out(result_write(machine)),  # never refused
+            done=Out(1),  # stage DONE_LATENCY of a command's last uop
+            saturated=Out(range(machine.lanes + 1)),  # results that count as clipped, in one clock
+            active=Out(1),  # a uop is issued
+            starved=Out(1),  # a command is ready, and its weights are not
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         machine = self.machine
-        m.submodules.loader = loader = WeightLoader(machine)
-        m.submodules.ring = ring = Ring(machine)
-        m.submodules.walker = walker = Walker(machine)
-        m.submodules.firing = firing = Firing(machine)
+        m.submodules.weight_loader = loader = WeightLoader(machine)
+        m.submodules.weight_buffer = weights = WeightBuffer(machine)
+        m.submodules.address_generator = addresses = AddressGenerator(machine)
+        m.submodules.issue = issue = Issue(machine)
         m.submodules.window = window = Window(machine)
-        m.submodules.tail = ending = tail.Tail(machine)
+        m.submodules.postprocessor = post = postprocess.Postprocessor(machine)
         wiring.connect(m, wiring.flipped(self.stream), loader.i)
-        wiring.connect(m, wiring.flipped(self.command), walker.command)
-        wiring.connect(m, loader.passes, walker.passes)
-        wiring.connect(m, walker.read, wiring.flipped(self.window_read))
-        wiring.connect(m, walker.pixel, firing.pixel)
+        wiring.connect(m, wiring.flipped(self.command), addresses.command)
+        wiring.connect(m, loader.passes, addresses.passes)
+        wiring.connect(m, addresses.read, wiring.flipped(self.window_read))
+        wiring.connect(m, addresses.pixel, issue.pixel)
 
-        fire, valid = Delays(m, firing.fire, "fire"), Delays(m, firing.valid, "valid", reset=True)
-        fetching = Delays(m, firing.valid & firing.fire.read_operand, "fetching", reset=True)
+        uops, valid = Delays(m, issue.uop, "uop", UOP_AT), Delays(m, issue.valid, "valid", UOP_AT, reset=True)
+        fetching = Delays(m, issue.valid & issue.uop.read_operand, "fetching", UOP_AT, reset=True)
         m.d.comb += [
-            ring.write.eq(loader.write),
-            ring.slot.eq(fire[TAPS_AT].slot),
-            ring.stage_slots.sum.eq(fire[OPERAND_AT].slot),
-            *(ring.stage_slots[stage].eq(ending.slots[stage]) for stage, _ in ending.slots.shape()),
-            window.read.eq(walker.shift),
+            weights.write.eq(loader.write),
+            weights.slot.eq(uops[TAPS_AT].slot),
+            weights.stage_slots.sum.eq(uops[OPERAND_AT].slot),
+            *(weights.stage_slots[stage].eq(post.slots[stage]) for stage, _ in post.slots.shape()),
+            window.read.eq(addresses.shift),
             window.words.eq(self.words),
             self.operand_read.valid.eq(fetching[OPERAND_READ_AT]),
-            self.operand_read.payload.eq(fire[OPERAND_READ_AT].operand),
-            ending.valid.eq(valid[TAIL_AT]),
-            ending.fire.eq(fire[TAIL_AT]),
-            ending.constants.eq(ring.constants),
-            ending.table.eq(self.table),
-            loader.release.eq(ending.release),
-            self.write.eq(ending.write),
-            self.done.eq(ending.done),
-            self.saturated.eq(ending.saturated),
-            self.firing.eq(firing.valid),
+            self.operand_read.payload.eq(uops[OPERAND_READ_AT].operand),
+            post.valid.eq(valid[POSTPROCESS_AT]),
+            post.uop.eq(uops[POSTPROCESS_AT]),
+            post.constants.eq(weights.constants),
+            post.table.eq(self.table),
+            loader.release.eq(post.release),
+            self.write.eq(post.write),
+            self.done.eq(post.done),
+            self.saturated.eq(post.saturated),
+            self.active.eq(issue.valid),
             self.starved.eq(self.command.valid & ~loader.passes.valid),
         ]
 
-        # One read brings the operands of several groups, which then move up a group a clock.
-        group_bits = machine.convolvers * STATE.width
-        fetched = Signal(machine.banks // machine.convolvers * group_bits, reset_less=True)
-        m.d.sync += fetched.eq(Mux(fetching[OPERAND_AT - 1], self.words.as_value(), fetched >> group_bits))
-        operands = Delays(m, states(machine.convolvers)(fetched[:group_bits]), "operands")
-        m.d.comb += ending.operands.eq(operands[TAIL_AT + tail.OPERAND_AT - OPERAND_AT])
+        # One read brings the operands of several kernel sets, which then move up a set a clock.
+        set_bits = machine.lanes * ACTIVATION.width
+        line = Signal(machine.banks // machine.lanes * set_bits, name=f"s{OPERAND_AT}_line", reset_less=True)
+        m.d.sync += line.eq(Mux(fetching[OPERAND_AT - 1], self.words.as_value(), line >> set_bits))
+        operands = Delays(m, activations(machine.lanes)(line[:set_bits]), "operands", OPERAND_AT)
+        m.d.comb += post.operands.eq(operands[POSTPROCESS_AT + postprocess.OPERAND_AT])
 
-        for lane, plane in enumerate(ring.constants):
+        for lane, (channel, kernel) in enumerate(zip(weights.constants, weights.weights, strict=True)):
             m.submodules[f"convolver_{lane}"] = convolver = Convolver()
             m.submodules[f"accumulator_{lane}"] = accumulator = Accumulator()
-            scaled = register(m, operands[1][lane] * plane.gain, f"scaled_operand_{lane}")
-            addend = register(m, scaled + register(m, plane.bias, f"bias_{lane}"), f"addend_{lane}", SUM)
-            accumulating = fire[SUM_AT - ACCUMULATOR_LEAD]
+            operand = operands[OPERAND_AT + 1][lane]
+            scaled = register(m, operand * channel.gain, f"s{ADDEND_AT - 2}_scaled_operand_{lane}")
+            bias = register(m, channel.bias, f"s{ADDEND_AT - 2}_bias_{lane}")
+            addend = register(m, scaled + bias, f"s{ADDEND_AT - 1}_addend_{lane}", SUM)
+            addend = register(m, Mux(uops[ADDEND_AT - 1].last, addend, 0), f"s{ADDEND_AT}_addend_{lane}", SUM)
             m.d.comb += [
                 convolver.words.eq(window.taps),
-                convolver.weights.eq(ring.weights[lane]),
-                convolver.addend.eq(
-                    register(m, Mux(fire[ADDEND_AT - 1].last, addend, 0), f"last_addend_{lane}", SUM)
-                ),
-                accumulator.valid.eq(valid[SUM_AT - ACCUMULATOR_LEAD]),
-                accumulator.address.eq(accumulating.accumulator),
-                accumulator.first.eq(accumulating.first),
+                convolver.weights.eq(kernel),
+                convolver.addend.eq(addend),
+                accumulator.valid.eq(valid[ACCUMULATOR_AT]),
+                accumulator.address.eq(uops[ACCUMULATOR_AT].accumulator),
+                accumulator.first.eq(uops[ACCUMULATOR_AT].first),
                 accumulator.sum.eq(convolver.sum),
-                ending.totals[lane].eq(accumulator.total),
+                post.totals[lane].eq(accumulator.total),
             ]
         return m

@@ -8,36 +8,34 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl.convolver import SUM
-from cnp.hdl.parts import STATE, Delays, register
+from cnp.hdl.parts import ACTIVATION, Delays, register
 from cnp.microcode.arithmetic import (
+    ACTIVATION_BITS,
     ARGUMENT_BITS,
     FRACTION_BITS,
     SHIFT_BITS,
     SLOPE_BITS,
-    STATE_BITS,
     TABLE_SEGMENTS,
     Function,
 )
-from cnp.microcode.machine import TABLES
+from cnp.microcode.datapath import TABLES
 
 ARGUMENT = signed(ARGUMENT_BITS)
 RESULT = signed(ARGUMENT_BITS + 2)
 FUNCTION = range(len(Function))
-SEGMENT = data.StructLayout({"start": STATE, "rise": STATE})
+SEGMENT = data.StructLayout({"start": ACTIVATION, "rise": ACTIVATION})
 TABLE_WRITE = data.StructLayout({"enable": 1, "index": range(TABLES * TABLE_SEGMENTS), "segment": SEGMENT})
-SHIFTER_LATENCY = 3
-FUNCTION_LATENCY = 4
 
 
 class Shifter(wiring.Component):
-    """Shifts a total and clips it to the function's domain. `function` is due 2 clocks after it."""
+    """Shifts a total and clips it to the function's domain."""
 
-    total: In(SUM)
-    shift: In(SHIFT_BITS)
-    function: In(FUNCTION)
-    argument: Out(ARGUMENT)
-    below: Out(1)
-    above: Out(1)
+    total: In(SUM)  # stage 0
+    shift: In(SHIFT_BITS)  # stage 0: to the right
+    function: In(FUNCTION)  # stage 2: it sets the domain
+    argument: Out(ARGUMENT)  # stage SHIFTER_LATENCY
+    below: Out(1)  # with `argument`: it was raised into the domain
+    above: Out(1)  # or lowered
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -49,40 +47,37 @@ class Shifter(wiring.Component):
 
         by_bytes = Signal(SUM)
         m.d.comb += by_bytes.eq(self.total >> Cat(Const(0, 3), self.shift[3:]))
-        lost = Delays(m, overflows(by_bytes, kept, negative[0]), "lost")[2]
-        coarse = register(m, by_bytes, "coarse", signed(kept))
-        fine = register(m, coarse >> register(m, self.shift[:3], "bit_shift"), "fine")
+        s2_lost = Delays(m, overflows(by_bytes, kept, negative[0]), "lost")[2]
+        s1_coarse = register(m, by_bytes, "s1_coarse", signed(kept))
+        s2_fine = register(m, s1_coarse >> register(m, self.shift[:3], "s1_bit_shift"), "s2_fine")
 
         is_table, is_root = self.function == Function.TABLE, self.function == Function.ROOT
         outside = (
-            lost
-            | overflows(fine, ARGUMENT_BITS, negative[2])
-            | is_table & overflows(fine, STATE_BITS, negative[2])
+            s2_lost
+            | overflows(s2_fine, ARGUMENT_BITS, negative[2])
+            | is_table & overflows(s2_fine, ACTIVATION_BITS, negative[2])
             | is_root & negative[2]
         )
-        highest = Mux(is_table, (1 << STATE_BITS - 1) - 1, Const((1 << ARGUMENT_BITS - 1) - 1, ARGUMENT))
+        highest = Mux(is_table, (1 << ACTIVATION_BITS - 1) - 1, Const((1 << ARGUMENT_BITS - 1) - 1, ARGUMENT))
         bound = Mux(negative[2], Mux(is_root, 0, ~highest), highest)
         m.d.comb += [
-            self.argument.eq(register(m, Mux(outside, bound, fine), "clipped", ARGUMENT)),
-            self.below.eq(register(m, outside & negative[2], "was_below")),
-            self.above.eq(register(m, outside & ~negative[2], "was_above")),
+            self.argument.eq(register(m, Mux(outside, bound, s2_fine), "s3_argument", ARGUMENT)),
+            self.below.eq(register(m, outside & negative[2], "s3_below")),
+            self.above.eq(register(m, outside & ~negative[2], "s3_above")),
         ]
         return m
 
 
 class FunctionUnit(wiring.Component):
-    """IDENTITY, LEAKY, TABLE and PRODUCT as one multiply-add. One result a clock.
+    """IDENTITY, LEAKY, TABLE and PRODUCT as one multiply-add. One result a clock."""
 
-    `function`, `slope` and `operand` are due one clock after `argument` and `table`.
-    """
-
-    argument: In(ARGUMENT)
-    table: In(range(TABLES))
-    function: In(FUNCTION)
-    slope: In(signed(SLOPE_BITS))
-    operand: In(STATE)
-    write: In(TABLE_WRITE)
-    result: Out(RESULT)
+    argument: In(ARGUMENT)  # stage 0
+    table: In(range(TABLES))  # stage 0: which of the tables
+    function: In(FUNCTION)  # stage 1
+    slope: In(signed(SLOPE_BITS))  # stage 1: of LEAKY
+    operand: In(ACTIVATION)  # stage 1: of PRODUCT
+    write: In(TABLE_WRITE)  # at any time, from a LOAD
+    result: Out(RESULT)  # stage FUNCTION_LATENCY
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -92,19 +87,21 @@ class FunctionUnit(wiring.Component):
             write.addr.eq(self.write.index),
             write.data.eq(self.write.segment),
             write.en.eq(self.write.enable),
-            read.addr.eq(Cat(self.argument[8 : STATE_BITS - 1], ~self.argument[STATE_BITS - 1], self.table)),
+            read.addr.eq(
+                Cat(self.argument[8 : ACTIVATION_BITS - 1], ~self.argument[ACTIVATION_BITS - 1], self.table)
+            ),
         ]
-        argument = register(m, self.argument, "waiting_argument")
+        s1_argument = register(m, self.argument, "s1_argument")
         is_table = self.function == Function.TABLE
-        leaks = (self.function == Function.LEAKY) & argument[-1]
+        leaks = (self.function == Function.LEAKY) & s1_argument[-1]
         factor = Mux(
             self.function == Function.PRODUCT, self.operand, Mux(leaks, self.slope, 1 << FRACTION_BITS)
         )
 
-        a = register(m, Mux(is_table, argument[:8] << FRACTION_BITS - 8, argument), "a", ARGUMENT)
-        b = register(m, Mux(is_table, read.data.rise, factor), "b", signed(SLOPE_BITS))
-        start = register(m, register(m, Mux(is_table, read.data.start, 0), "start", STATE), "waiting_start")
-        offset = Cat(Const(1 << FRACTION_BITS - 1, FRACTION_BITS), start).as_signed()
-        total = register(m, register(m, a * b, "product") + offset, "total")
-        m.d.comb += self.result.eq(total >> FRACTION_BITS)
+        s2_a = register(m, Mux(is_table, s1_argument[:8] << FRACTION_BITS - 8, s1_argument), "s2_a", ARGUMENT)
+        s2_b = register(m, Mux(is_table, read.data.rise, factor), "s2_b", signed(SLOPE_BITS))
+        s2_start = register(m, Mux(is_table, read.data.start, 0), "s2_start", ACTIVATION)
+        offset = Cat(Const(1 << FRACTION_BITS - 1, FRACTION_BITS), register(m, s2_start, "s3_start"))
+        s4_sum = register(m, register(m, s2_a * s2_b, "s3_product") + offset.as_signed(), "s4_sum")
+        m.d.comb += self.result.eq(s4_sum >> FRACTION_BITS)
         return m

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
-from cnp.hdl.parts import register
+from cnp.hdl.parts import Block, register
 from cnp.microcode import registers
 from cnp.microcode.commands import Region
-from cnp.microcode.machine import MAX_CONVOLVERS
-from cnp.microcode.registers import COUNTERS, OFFSETS, REGISTERS, Control, Fault
+from cnp.microcode.machine import MAX_CONVOLVERS, Machine
+from cnp.microcode.registers import COUNTERS, OFFSETS, PARAMETERS, REGISTERS, Control, Fault
 
 DECODE_ERROR = 0b11
 
@@ -24,22 +24,16 @@ EVENTS = data.StructLayout(
     }
 )
 FAULTS = data.StructLayout({fault.name.lower(): 1 for fault in Fault if fault})
+REPORTS = data.StructLayout({r.name: 32 for r in REGISTERS if not r.writable})
+SETTINGS = data.StructLayout({r.name: 32 for r in REGISTERS if r.writable})
 
 
 class RegisterFile(wiring.Component):
     """An AXI4-Lite slave over REGISTERS. Unmapped addresses get DECERR, and read as zero."""
 
-    def __init__(self) -> None:
-        super().__init__(
-            {
-                "axi": In(bus.AXI_LITE),
-                "reports": In(data.StructLayout({r.name: 32 for r in REGISTERS if not r.writable})),
-                "settings": Out(
-                    data.StructLayout({r.name: 32 for r in REGISTERS if r.writable}),
-                    init={r.name: r.reset for r in REGISTERS if r.writable},
-                ),
-            }
-        )
+    axi: In(bus.AXI_LITE)
+    reports: In(REPORTS)  # what the read-only registers show
+    settings: Out(SETTINGS, init={r.name: r.reset for r in REGISTERS if r.writable})  # `control` is a pulse
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -54,11 +48,9 @@ class RegisterFile(wiring.Component):
         with m.If(axi.awready):
             m.d.sync += [axi.bvalid.eq(1), axi.bresp.eq(DECODE_ERROR * (axi.awaddr[2:] >= len(REGISTERS)))]
             for name, _ in self.settings.shape():
-                for lane, strobe in enumerate(axi.wstrb):
+                for n, strobe in enumerate(axi.wstrb):
                     with m.If((axi.awaddr[2:] == OFFSETS[name] // 4) & strobe):
-                        m.d.sync += (
-                            self.settings[name].word_select(lane, 8).eq(axi.wdata.word_select(lane, 8))
-                        )
+                        m.d.sync += self.settings[name].word_select(n, 8).eq(axi.wdata.word_select(n, 8))
 
         m.d.sync += axi.arready.eq(axi.arvalid & ~axi.arready & ~axi.rvalid)
         with m.If(axi.rready):
@@ -67,45 +59,42 @@ class RegisterFile(wiring.Component):
             m.d.sync += [axi.rvalid.eq(1), axi.rresp.eq(0)]
             with m.Switch(axi.araddr[2:]):
                 for entry in REGISTERS:
+                    values = self.settings if entry.writable else self.reports
                     with m.Case(OFFSETS[entry.name] // 4):
-                        m.d.sync += axi.rdata.eq(
-                            (self.settings if entry.writable else self.reports)[entry.name]
-                        )
+                        m.d.sync += axi.rdata.eq(values[entry.name])
                 with m.Default():
                     m.d.sync += [axi.rdata.eq(0), axi.rresp.eq(DECODE_ERROR)]
         return m
 
 
-class Host(wiring.Component):
+class Host(Block):
     """Starts and ends runs, keeps the first fault, and counts.
 
     The units are held in reset unless `running`. A run, good or bad, is DONE only once the bus is
     idle, or has been silent for `timeout` clocks.
     """
 
-    def __init__(self, fingerprint: int) -> None:
-        self.fingerprint = fingerprint
+    def __init__(self, machine: Machine) -> None:
         super().__init__(
-            {
-                "axi": In(bus.AXI_LITE),
-                "interrupt": Out(1),
-                "regions": Out(bus.REGIONS),
-                "running": Out(1),
-                "finished": In(1),
-                "bus_idle": In(1),
-                "bus_moved": In(1),
-                "faults": In(FAULTS),
-                "events": In(EVENTS),
-            }
+            machine,
+            axi=In(bus.AXI_LITE),
+            interrupt=Out(1),  # DONE is set, and the host has enabled this
+            regions=Out(bus.REGIONS),  # as they were at START
+            running=Out(1),
+            finished=In(1),  # the micro-program and all its commands have ended
+            bus_idle=In(1),  # no burst is under way
+            bus_moved=In(1),  # a beat or a response was taken
+            faults=In(FAULTS),  # a bit for each cause
+            events=In(EVENTS),  # what each counter gains in this clock
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.registers = file = RegisterFile()
+        m.submodules.register_file = file = RegisterFile()
         wiring.connect(m, wiring.flipped(self.axi), file.axi)
         settings, reports = file.settings, file.reports
         start, abort, acknowledge = ((settings.control & int(bit)).any() for bit in Control)
-        busy, done, fault = Signal(), Signal(), Signal(range(len(Fault)))
+        busy, done, fault = Signal(name="busy"), Signal(name="done"), Signal(range(len(Fault)), name="fault")
 
         silence = Signal(32)
         timed_out = Signal()
@@ -141,7 +130,7 @@ class Host(wiring.Component):
                 m.next = "idle"
         m.d.sync += self.interrupt.eq(done & settings.interrupt_enable[0] & ~acknowledge & ~start)
 
-        events = register(m, self.events, "events")
+        events = register(m, self.events, "s1_events")
         for counter in COUNTERS:
             count = Signal(32, name=counter.name)
             with m.If(busy):
@@ -150,20 +139,17 @@ class Host(wiring.Component):
                 m.d.sync += count.eq(0)
             m.d.comb += reports[counter.name].eq(count)
         m.d.comb += [
-            reports.identity.eq(Const(registers.IDENTITY, 32)),
-            reports.fingerprint.eq(Const(self.fingerprint, 32)),
+            reports.identity.eq(registers.IDENTITY),
+            reports.fingerprint.eq(self.machine.fingerprint),
+            *(reports[each.name].eq(getattr(self.machine, each.name)) for each in PARAMETERS),
             reports.status.eq(Cat(busy, done)),
             reports.fault.eq(fault),
         ]
         # A run keeps the regions that it started with, so the host may prepare the next.
         with m.If(~busy):
             for region in Region:
-                m.d.sync += [
-                    self.regions[region].base.eq(
-                        settings[registers.base_register(region)][bus.ALIGNMENT_BITS :]
-                    ),
-                    self.regions[region].size.eq(
-                        settings[registers.size_register(region)][bus.ALIGNMENT_BITS :]
-                    ),
-                ]
+                base = settings[registers.base_register(region)]
+                size = settings[registers.size_register(region)]
+                m.d.sync += self.regions[region].base.eq(base[bus.ALIGNMENT_BITS :])
+                m.d.sync += self.regions[region].size.eq(size[bus.ALIGNMENT_BITS :])
         return m

@@ -1,4 +1,4 @@
-"""The LOAD unit: DRAM to the scratchpad, or to the function tables."""
+"""The LOAD unit: a DMA from DRAM to the scratchpad, or to the function tables."""
 
 from typing import Any
 
@@ -7,38 +7,33 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
-from cnp.hdl.bursts import Bursts, byte_mask, placement
-from cnp.hdl.dram import OUTSTANDING
+from cnp.hdl.bursts import BurstSplitter, byte_mask, placement
 from cnp.hdl.function import TABLE_WRITE
-from cnp.hdl.parts import Queue, layout, states, taken
+from cnp.hdl.parts import Block, Queue, activations, layout, taken
 from cnp.hdl.scratchpad import load_write
 from cnp.microcode.commands import TRANSFER, Element
+from cnp.microcode.datapath import OUTSTANDING_BURSTS
 from cnp.microcode.machine import Machine
 
 
-class Load(wiring.Component):
-    """A beat a clock of words, half that of bytes, and a table segment a clock.
-
-    The last write of each command carries `notify`.
-    """
+class LoadDma(Block):
+    """A beat a clock of words, half that of bytes, and a table segment a clock."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         super().__init__(
-            {
-                "command": In(stream.Signature(layout(TRANSFER))),
-                "dram": Out(bus.dram_reader(machine.bus_bits)),
-                "write": Out(stream.Signature(load_write(machine))),
-                "table": Out(TABLE_WRITE),
-            }
+            machine,
+            command=In(stream.Signature(layout(TRANSFER))),  # held until its last burst
+            dram=Out(bus.dram_reader(machine.bus_bits)),  # to the read port
+            write=Out(stream.Signature(load_write(machine))),  # a command's last has `notify`
+            table=Out(TABLE_WRITE),  # to the function units
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         machine, dram, lanes = self.machine, self.dram, self.machine.beat_words
-        m.submodules.bursts = bursts = Bursts(machine)
+        m.submodules.burst_splitter = bursts = BurstSplitter(machine)
         # Deeper than the bursts that can be on their way, so that it never refuses one.
-        m.submodules.places = places = Queue(placement(machine), 2 * OUTSTANDING)
+        m.submodules.places = places = Queue(placement(machine), 2 * OUTSTANDING_BURSTS)
         m.submodules.writes = writes = Queue(load_write(machine), 16)
         wiring.connect(m, wiring.flipped(self.command), bursts.command)
         wiring.connect(m, writes.o, wiring.flipped(self.write))
@@ -53,11 +48,13 @@ class Load(wiring.Component):
         place, beat, write = places.o.payload, dram.beat.payload, writes.i.payload
         is_byte, is_table = place.element == Element.BYTE, place.element == Element.TABLE
         segments = machine.bus_bits // 32
-        part, first_beat, following = Signal(range(segments)), Signal(init=1), Signal.like(place.address)
+        part = Signal(range(segments))
+        first_beat = Signal(init=1)
+        following = Signal.like(place.address)
         address = Mux(first_beat & (part == 0), place.address, following)
         last_part = Mux(is_table, part == segments - 1, ~is_byte | part[0])
         covered = byte_mask(place.first_byte, place.last_byte, first_beat, beat.last)
-        widened = Signal(states(lanes))
+        widened = Signal(activations(lanes))
         half = data.ArrayLayout(8, lanes)(beat.data.word_select(part[0], 8 * lanes))
         m.d.comb += [word.eq(byte.as_signed()) for word, byte in zip(widened, half, strict=True)]
         m.d.comb += [

@@ -1,5 +1,6 @@
-"""Small parts that every block uses: record layouts, delay lines, queues and loop counters."""
+"""What every block uses: its base class, record layouts, delay lines, queues and loop counters."""
 
+import re
 from typing import Any
 
 from amaranth import Module, Shape, Signal, Value
@@ -8,15 +9,30 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
-from cnp.microcode.arithmetic import STATE_BITS
+from cnp.microcode.arithmetic import ACTIVATION_BITS
+from cnp.microcode.machine import Machine
 from cnp.microcode.record import WORD_BITS, Record
 
 LUT_RAM_DEPTH = 32
-STATE = Shape(STATE_BITS, signed=True)
+LUT_RAM = {"ram_style": "distributed"}
+ACTIVATION = Shape(ACTIVATION_BITS, signed=True)
 
 
-def states(count: int) -> data.ArrayLayout:
-    return data.ArrayLayout(STATE, count)
+class Block(wiring.Component):
+    """A block whose ports depend on the machine."""
+
+    def __init__(self, machine: Machine, /, **ports: wiring.Member) -> None:
+        self.machine = machine
+        super().__init__(ports)
+
+
+def block_name(block: object) -> str:
+    """Its class, as Verilog would spell it: `load_dma` for a LoadDma."""
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", type(block).__name__).lower()
+
+
+def activations(count: int) -> data.ArrayLayout:
+    return data.ArrayLayout(ACTIVATION, count)
 
 
 def layout(record: Record) -> data.FlexibleLayout:
@@ -35,24 +51,25 @@ def register(m: Module, value: ValueLike, name: str, shape: ShapeLike | None = N
 
 
 class Delays:
-    """`delays[n]` is the value as it was n clocks ago. Use it outside any `m.If`.
+    """Carries a value down a pipeline from `stage`: `delays[n]` is its register in stage n, `s{n}_{name}`.
 
+    Stage n of a block is n clocks after its first input. Use this outside any `m.If`.
     A short, wide delay is better in `flip_flops`, which are plentiful, than in LUT shift registers.
     """
 
     def __init__(
-        self, m: Module, value: ValueLike, name: str, *, reset: bool = False, flip_flops: bool = False
+        self, m: Module, value: Any, name: str, stage: int = 0, reset: bool = False, flip_flops: bool = False
     ) -> None:
         self.m, self.name = m, name
         self.options = {"reset_less": not reset, "attrs": {"keep": "true"} if flip_flops else {}}
-        self.stages = [value]
+        self.stages = {stage: value}
 
-    def __getitem__(self, clocks: int) -> Any:
-        while len(self.stages) <= clocks:
-            stage = Signal(self.stages[0].shape(), name=f"{self.name}_{len(self.stages)}", **self.options)
-            self.m.d.sync += stage.eq(self.stages[-1])
-            self.stages.append(stage)
-        return self.stages[clocks]
+    def __getitem__(self, stage: int) -> Any:
+        for last in range(max(self.stages), stage):
+            held = Signal(self.stages[last].shape(), name=f"s{last + 1}_{self.name}", **self.options)
+            self.m.d.sync += held.eq(self.stages[last])
+            self.stages[last + 1] = held
+        return self.stages[stage]
 
 
 def taken(port: Any) -> Value:
@@ -63,10 +80,15 @@ def taken(port: Any) -> Value:
 class _Fifo(SyncFIFOBuffered):
     """A shallow one stays in LUT RAM, however wide: block RAM is for the scratchpad."""
 
+    @property
+    def signature(self) -> wiring.Signature:
+        writing = {"w_data": In(self.width), "w_en": In(1), "w_rdy": Out(1)}
+        return wiring.Signature(writing | {"r_data": Out(self.width), "r_en": In(1), "r_rdy": Out(1)})
+
     def elaborate(self, platform: Any) -> Any:
         m = super().elaborate(platform)
         if 1 < self.depth <= LUT_RAM_DEPTH + 1:
-            m.submodules.storage.attrs["ram_style"] = "distributed"
+            m.submodules.storage.attrs.update(LUT_RAM)
         return m
 
 

@@ -1,4 +1,4 @@
-"""On-chip memory for states. Word a lies in bank a mod banks, so any run of words is one access."""
+"""On-chip memory for activations. Word a lies in bank a mod banks, so any run of words is one access."""
 
 from typing import Any
 
@@ -7,12 +7,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl.parts import STATE, Delays, register, states
+from cnp.hdl.parts import ACTIVATION, Block, Delays, activations, register
 from cnp.microcode.machine import Machine
 
-READ_LATENCY = 6
-WRITE_LATENCY = 3  # of `result`; a read asked for this much later sees the words
-STORE_PATIENCE = 2
+STORE_PATIENCE = 2  # clocks for which a STORE waits before it comes ahead of the window
 
 
 def read_request(machine: Machine) -> wiring.Signature:
@@ -21,16 +19,16 @@ def read_request(machine: Machine) -> wiring.Signature:
 
 def result_write(machine: Machine) -> data.StructLayout:
     """Lane n goes to address + n * (1 + banks * skip): a different bank for each."""
-    lanes = machine.convolvers
+    lanes = machine.lanes
     return data.StructLayout(
-        {"address": machine.address_bits, "skip": 12, "mask": lanes, "words": states(lanes)}
+        {"address": machine.address_bits, "skip": 12, "mask": lanes, "words": activations(lanes)}
     )
 
 
 def load_write(machine: Machine) -> data.StructLayout:
     lanes = machine.beat_words
     return data.StructLayout(
-        {"address": machine.address_bits, "mask": lanes, "words": states(lanes), "notify": 1}
+        {"address": machine.address_bits, "mask": lanes, "words": activations(lanes), "notify": 1}
     )
 
 
@@ -47,33 +45,28 @@ def _times(value: Value, factor: int) -> Any:
     return sum(value << bit for bit in range(factor.bit_length()) if factor >> bit & 1)
 
 
-class Scratchpad(wiring.Component):
-    """One read of `banks` words a clock, from any address, and a write in each bank.
-
-    Reads: `operand` is never refused. `window` comes next, but yields to a `store` that has waited.
-    `words` answers READ_LATENCY clocks later. Writes: `result` is never refused, and `load` takes
-    the banks that it leaves. `loaded` pulses when a load with `notify` has been written.
-    """
+class Scratchpad(Block):
+    """One read of `banks` words a clock, from any address, and a write in each bank."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         super().__init__(
-            {
-                "operand": In(read_request(machine)),
-                "window": In(read_request(machine)),
-                "store": In(read_request(machine)),
-                "words": Out(states(machine.banks)),
-                "result": In(result_write(machine)),
-                "load": In(stream.Signature(load_write(machine))),
-                "loaded": Out(1),
-            }
+            machine,
+            operand=In(read_request(machine)),  # stage 0 of a read; never refused
+            window=In(read_request(machine)),  # comes next, but yields to a `store` that has waited
+            store=In(read_request(machine)),  # takes the clocks that are left
+            words=Out(activations(machine.banks)),  # stage READ_LATENCY
+            result=In(result_write(machine)),  # stage 0 of a write; never refused
+            load=In(stream.Signature(load_write(machine))),  # takes the banks that `result` leaves
+            loaded=Out(1),  # a load with `notify` has been written
         )
         self.bank_bits = machine.banks.bit_length() - 1
         self.line_bits = machine.address_bits - self.bank_bits
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        banks = [Memory(shape=STATE, depth=1 << self.line_bits, init=[]) for _ in range(self.machine.banks)]
+        banks = [
+            Memory(shape=ACTIVATION, depth=1 << self.line_bits, init=[]) for _ in range(self.machine.banks)
+        ]
         for index, bank in enumerate(banks):
             m.submodules[f"bank_{index}"] = bank
         self._read(m, banks, self._arbitrate(m))
@@ -82,7 +75,7 @@ class Scratchpad(wiring.Component):
 
     def _arbitrate(self, m: Module) -> Signal:
         operand, window, store = self.operand, self.window, self.store
-        waited, urgent = Signal(range(STORE_PATIENCE + 1)), Signal()
+        waited, urgent = Signal(range(STORE_PATIENCE + 1), name="waited"), Signal(name="urgent")
         m.d.comb += [
             operand.ready.eq(1),
             window.ready.eq(~operand.valid & ~urgent),
@@ -95,23 +88,22 @@ class Scratchpad(wiring.Component):
         with m.Else():
             m.d.sync += waited.eq(waited + 1)
         address = Mux(operand.valid, operand.payload, Mux(store.ready, store.payload, window.payload))
-        return register(m, address, "read_address")
+        return register(m, address, "s1_read_address")
 
     def _read(self, m: Module, banks: list[Memory], address: Signal) -> None:
-        first_bank = Delays(m, address[: self.bank_bits], "first_bank")
+        first_bank = Delays(m, address[: self.bank_bits], "first_bank", 1)
         line = address[self.bank_bits :]
         next_line = Signal.like(line)
         m.d.comb += next_line.eq(line + 1)
         words = []
         for index, bank in enumerate(banks):
             port = bank.read_port()
-            m.d.comb += port.addr.eq(
-                register(m, Mux(index < first_bank[0], next_line, line), f"line_{index}")
-            )
-            words.append(register(m, port.data, f"bank_word_{index}"))
-        coarse = _rotate(words, first_bank[3][2:], stride=4)
-        coarse = [register(m, word, f"coarse_{index}") for index, word in enumerate(coarse)]
-        m.d.comb += self.words.eq(register(m, Cat(_rotate(coarse, first_bank[4][:2])), "fine"))
+            own_line = Mux(index < first_bank[1], next_line, line)
+            m.d.comb += port.addr.eq(register(m, own_line, f"s2_line_{index}"))
+            words.append(register(m, port.data, f"s4_bank_word_{index}"))
+        coarse = _rotate(words, first_bank[4][2:], stride=4)
+        coarse = [register(m, word, f"s5_coarse_{index}") for index, word in enumerate(coarse)]
+        m.d.comb += self.words.eq(register(m, Cat(_rotate(coarse, first_bank[5][:2])), "s6_words"))
 
     def _spread(
         self, address: Value, lines: list[Value], words: Any, mask: Value
@@ -130,26 +122,19 @@ class Scratchpad(wiring.Component):
         def line(address: Value, lane: int) -> Value:
             return address[self.bank_bits :] + (address[: self.bank_bits] >= len(banks) - lane)
 
-        lanes = range(self.machine.convolvers)
-        lines = [
-            register(
-                m,
-                line(self.result.address, n) + _times(self.result.skip, n),
-                f"result_line_{n}",
-                self.line_bits,
-            )
-            for n in lanes
-        ]
-        result = register(m, self.result, "result")
+        lanes = range(self.machine.lanes)
+        lines = [line(self.result.address, n) + _times(self.result.skip, n) for n in lanes]
+        lines = [register(m, lines[n], f"s1_result_line_{n}", self.line_bits) for n in lanes]
+        result = register(m, self.result, "s1_result")
         spread, enables = self._spread(result.address, lines, result.words, result.mask)
-        results = [register(m, lane, f"result_lane_{n}") for n, lane in enumerate(spread)]
-        result_banks = register(m, enables, "result_banks")
+        results = [register(m, lane, f"s2_result_lane_{n}") for n, lane in enumerate(spread)]
+        result_banks = register(m, enables, "s2_result_banks")
 
         load = self.load.payload
         lines = [line(load.address, n) for n in range(self.machine.beat_words)]
         spread, enables = self._spread(load.address, lines, load.words, load.mask)
         loads = [Signal(len(lane), name=f"load_lane_{n}", reset_less=True) for n, lane in enumerate(spread)]
-        load_banks, notify = Signal(len(banks)), Signal()
+        load_banks, notify = Signal(len(banks), name="load_banks"), Signal(name="notify")
         m.d.comb += self.load.ready.eq(~(load_banks & result_banks).any())
         m.d.sync += self.loaded.eq(notify & self.load.ready)
         with m.If(self.load.ready):
@@ -165,6 +150,6 @@ class Scratchpad(wiring.Component):
             port = bank.write_port()
             lane = Mux(result_banks[index], results[index % len(results)], loads[index % len(loads)])
             m.d.comb += [
-                Cat(port.data, port.addr).eq(register(m, lane, f"write_{index}")),
-                port.en.eq(register(m, result_banks[index] | load_banks[index], f"write_enable_{index}")),
+                Cat(port.data, port.addr).eq(register(m, lane, f"s3_write_{index}")),
+                port.en.eq(register(m, result_banks[index] | load_banks[index], f"s3_write_enable_{index}")),
             ]

@@ -8,35 +8,35 @@ from amaranth.lib.wiring import Out
 
 from cnp.hdl import bus
 from cnp.hdl.cache import Cache
-from cnp.hdl.parts import register, taken
+from cnp.hdl.parts import Block, register, taken
 from cnp.microcode.commands import OFFSET_BITS, STACK_BASE, STACK_BYTES
 from cnp.microcode.machine import Machine
 
+CPU = "cnp_picorv32"
 PORT_WRITE = data.StructLayout({"word": 5, "value": 32})
 
 
-class Sequencer(wiring.Component):
-    """PicoRV32 with its cache and stack. Its stores to the command port come out of `port`."""
+class Sequencer(Block):
+    """PicoRV32 with its cache and stack."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         super().__init__(
-            {
-                "dram": Out(bus.dram_reader(machine.bus_bits)),
-                "port": Out(stream.Signature(PORT_WRITE)),
-                "trap": Out(1),
-            }
+            machine,
+            dram=Out(bus.dram_reader(machine.bus_bits)),  # the cache's reads
+            port=Out(stream.Signature(PORT_WRITE)),  # the CPU's stores to the command port
+            trap=Out(1),  # it met an illegal instruction or address
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        valid, ready, trap = Signal(), Signal(), Signal()
-        address, early_address, written, read = (
-            Signal(32, name=name) for name in ("address", "early", "w", "r")
-        )
-        strobes, answered = Signal(4), Signal()
+        valid, ready, trap = Signal(name="valid"), Signal(name="ready"), Signal(name="cpu_trap")
+        address = Signal(32)
+        next_address = Signal(32)
+        written = Signal(32)
+        read = Signal(32)
+        strobes, answered = Signal(4, name="strobes"), Signal(name="answered")
         m.submodules.cpu = Instance(
-            "picorv32",
+            CPU,
             p_ENABLE_COUNTERS=0,
             p_ENABLE_COUNTERS64=0,
             p_TWO_CYCLE_COMPARE=1,
@@ -50,7 +50,7 @@ class Sequencer(wiring.Component):
             o_mem_wdata=written,
             o_mem_wstrb=strobes,
             i_mem_rdata=read,
-            o_mem_la_addr=early_address,
+            o_mem_la_addr=next_address,
             i_pcpi_wr=0,
             i_pcpi_rd=Const(0, 32),
             i_pcpi_wait=0,
@@ -64,7 +64,7 @@ class Sequencer(wiring.Component):
         writing = strobes.any()
         m.d.comb += [
             # The CPU shows an address a clock before it asks, which hides the memory's latency.
-            cache.early.eq(Mux(valid, address, early_address)),
+            cache.next_address.eq(Mux(valid, address, next_address)),
             cache.address.eq(address),
             cache.fetching.eq(valid & in_program),
             cache.strobes.eq(Mux(valid & in_stack, strobes, 0)),

@@ -1,4 +1,4 @@
-"""The STORE unit: the scratchpad to DRAM."""
+"""The STORE unit: a DMA from the scratchpad to DRAM."""
 
 from typing import Any
 
@@ -7,30 +7,26 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
-from cnp.hdl.bursts import Bursts, byte_mask, placement
-from cnp.hdl.parts import Delays, Queue, layout, states, taken
-from cnp.hdl.scratchpad import READ_LATENCY, read_request
+from cnp.hdl.bursts import BurstSplitter, byte_mask, placement
+from cnp.hdl.parts import Block, Delays, Queue, activations, layout, taken
+from cnp.hdl.scratchpad import read_request
 from cnp.microcode.commands import TRANSFER, Element
-from cnp.microcode.machine import WIDE_READ, Machine
+from cnp.microcode.datapath import READ_LATENCY, WIDE_READ
+from cnp.microcode.machine import Machine
 
 READS_AHEAD = 8
 
 
-class Store(wiring.Component):
-    """A beat a clock. It reads 16 words at a time, which leaves the read port mostly free.
-
-    The last burst of each command carries `notify`.
-    """
+class StoreDma(Block):
+    """A beat a clock. It reads 16 words at a time, which leaves the read port mostly free."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine = machine
         super().__init__(
-            {
-                "command": In(stream.Signature(layout(TRANSFER))),
-                "dram": Out(bus.dram_writer(machine.bus_bits)),
-                "read": Out(read_request(machine)),
-                "words": In(states(machine.banks)),
-            }
+            machine,
+            command=In(stream.Signature(layout(TRANSFER))),  # held until its last burst
+            dram=Out(bus.dram_writer(machine.bus_bits)),  # a command's last burst has `notify`
+            read=Out(read_request(machine)),  # to the scratchpad
+            words=In(activations(machine.banks)),  # READ_LATENCY after `read`
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -45,15 +41,14 @@ class Store(wiring.Component):
                 "is_byte": 1,
             }
         )
-        m.submodules.bursts = bursts = Bursts(machine)
-        m.submodules.lines = lines = Queue(
-            data.StructLayout({"words": states(WIDE_READ), "cut": cut}), READS_AHEAD
-        )
+        m.submodules.burst_splitter = bursts = BurstSplitter(machine)
+        queued = data.StructLayout({"words": activations(WIDE_READ), "cut": cut})
+        m.submodules.lines = lines = Queue(queued, READS_AHEAD)
         wiring.connect(m, wiring.flipped(self.command), bursts.command)
 
         place = Signal(placement(machine), reset_less=True)
         extra_beats = Signal.like(dram.burst.payload.extra_beats, reset_less=True)
-        reading, ahead = Signal(), Signal(range(READS_AHEAD + 1))
+        reading, ahead = Signal(name="reading"), Signal(range(READS_AHEAD + 1), name="ahead")
         is_byte = place.element == Element.BYTE
         beats_a_read = Mux(is_byte, byte_beats, word_beats)
         last_read = extra_beats < beats_a_read
@@ -97,19 +92,13 @@ class Store(wiring.Component):
         line = lines.o.payload
         position = Signal(range(word_beats))
         last_beat = position == line.cut.extra_beats
-        narrowed = Cat(word[:8] for word in line.words)
+        as_bytes = Cat(word[:8] for word in line.words).word_select(position[:-1], machine.bus_bits)
+        as_words = line.words.as_value().word_select(position, machine.bus_bits)
+        strobes = byte_mask(line.cut.first_byte, line.cut.last_byte, position == 0, last_beat)
         m.d.comb += [
             dram.beat.valid.eq(lines.o.valid),
-            dram.beat.payload.data.eq(
-                Mux(
-                    line.cut.is_byte,
-                    narrowed.word_select(position[:-1], machine.bus_bits),
-                    line.words.as_value().word_select(position, machine.bus_bits),
-                )
-            ),
-            dram.beat.payload.strobes.eq(
-                byte_mask(line.cut.first_byte, line.cut.last_byte, position == 0, last_beat)
-            ),
+            dram.beat.payload.data.eq(Mux(line.cut.is_byte, as_bytes, as_words)),
+            dram.beat.payload.strobes.eq(strobes),
             lines.o.ready.eq(dram.beat.ready & last_beat),
         ]
         with m.If(taken(dram.beat)):

@@ -1,4 +1,4 @@
-"""The end of the tail: saturation, and the merging of neighbouring results."""
+"""The end of post-processing: saturation, and the merging of neighbouring results."""
 
 from typing import Any
 
@@ -8,67 +8,64 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl.function import RESULT
-from cnp.hdl.parts import STATE, register
-from cnp.microcode.arithmetic import MAX_SUBSAMPLE, STATE_BITS, average_shift
-from cnp.microcode.machine import SUBSAMPLE_DEPTH
+from cnp.hdl.parts import ACTIVATION, LUT_RAM, register
+from cnp.microcode.arithmetic import ACTIVATION_BITS, MAX_SUBSAMPLE, average_shift
+from cnp.microcode.datapath import SUBSAMPLE_DEPTH
 
 MOST_SHIFT = average_shift(MAX_SUBSAMPLE**2)
 MERGE = data.StructLayout(
     {"index": range(SUBSAMPLE_DEPTH), "first": 1, "last": 1, "by_max": 1, "shift": range(MOST_SHIFT + 1)}
 )
-CLIPPER_LATENCY = 2
-SUBSAMPLER_LATENCY = 3
 
 
 class Clipper(wiring.Component):
-    """Clips to `low`..`high`. `below` and `above` come after 1 clock, `state` after 2."""
+    """Clips to `low`..`high`. One result a clock."""
 
-    result: In(RESULT)
-    low: In(STATE)
-    high: In(STATE)
-    below: Out(1)
-    above: Out(1)
-    state: Out(STATE)
+    result: In(RESULT)  # stage 0
+    low: In(ACTIVATION)  # stage 0
+    high: In(ACTIVATION)  # stage 0
+    below: Out(1)  # stage 1: the result was under `low`
+    above: Out(1)  # stage 1: or over `high`
+    activation: Out(ACTIVATION)  # stage CLIPPER_LATENCY
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.d.sync += [self.below.eq(self.result < self.low), self.above.eq(self.result > self.high)]
-        low, high = register(m, self.low, "waiting_low"), register(m, self.high, "waiting_high")
-        inside = register(m, self.result, "inside", STATE)
-        m.d.sync += self.state.eq(Mux(self.below, low, Mux(self.above, high, inside)))
+        s1_low, s1_high = register(m, self.low, "s1_low"), register(m, self.high, "s1_high")
+        s1_result = register(m, self.result, "s1_result", ACTIVATION)
+        m.d.sync += self.activation.eq(Mux(self.below, s1_low, Mux(self.above, s1_high, s1_result)))
         return m
 
 
 class Subsampler(wiring.Component):
-    """Merges the states of one `index`, from its `first` on, in any order. One a clock."""
+    """Merges the activations of one `index`, from its `first` on, in any order. One a clock."""
 
-    valid: In(1)
-    merge: In(MERGE)
-    state: In(STATE)
-    merged: Out(STATE)
+    valid: In(1)  # stage 0
+    merge: In(MERGE)  # stage 0: which result it joins, and how
+    activation: In(ACTIVATION)  # stage 0
+    merged: Out(ACTIVATION)  # stage SUBSAMPLER_LATENCY: the maximum or the average so far
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        shape = signed(STATE_BITS + MOST_SHIFT)
-        partials = Memory(shape=shape, depth=SUBSAMPLE_DEPTH, init=[], attrs={"ram_style": "distributed"})
-        m.submodules.partials = partials
+        shape = signed(ACTIVATION_BITS + MOST_SHIFT)
+        m.submodules.partials = partials = Memory(shape=shape, depth=SUBSAMPLE_DEPTH, init=[], attrs=LUT_RAM)
         read, write = partials.read_port(domain="comb"), partials.write_port()
-        valid, merge = register(m, self.valid, "merging"), register(m, self.merge, "how")
-        state = register(m, self.state, "newcomer")
+        s1_valid, s1_merge = register(m, self.valid, "s1_valid"), register(m, self.merge, "s1_merge")
+        s1_new = register(m, self.activation, "s1_new")
 
         # What the stage before wrote has not reached the memory yet.
-        partial = Signal(shape, reset_less=True)
-        follows = register(m, valid & (merge.index == self.merge.index), "follows")
-        earlier = Mux(follows, partial, register(m, read.data, "stored"))
-        greatest = Mux(earlier[:STATE_BITS].as_signed() > state, earlier, state)
-        combined = Mux(merge.first, state, Mux(merge.by_max, greatest, earlier + state))
-        m.d.sync += partial.eq(combined)
+        s2_partial = Signal(shape, reset_less=True)
+        s1_bypass = register(m, s1_valid & (s1_merge.index == self.merge.index), "s1_bypass")
+        earlier = Mux(s1_bypass, s2_partial, register(m, read.data, "s1_stored"))
+        greatest = Mux(earlier[:ACTIVATION_BITS].as_signed() > s1_new, earlier, s1_new)
+        combined = Mux(s1_merge.first, s1_new, Mux(s1_merge.by_max, greatest, earlier + s1_new))
+        m.d.sync += s2_partial.eq(combined)
         m.d.comb += [
             read.addr.eq(self.merge.index),
-            write.addr.eq(merge.index),
+            write.addr.eq(s1_merge.index),
             write.data.eq(combined),
-            write.en.eq(valid),
+            write.en.eq(s1_valid),
         ]
-        shift = register(m, merge.shift, "shift")
-        m.d.sync += self.merged.eq((((partial << 1) >> shift) + 1) >> 1)
+        s2_shift = register(m, s1_merge.shift, "s2_shift")
+        m.d.sync += self.merged.eq((((s2_partial << 1) >> s2_shift) + 1) >> 1)
         return m

@@ -5,11 +5,13 @@ import re
 from importlib import resources
 from typing import Any
 
-from amaranth import ClockDomain, Module, Signal
+from amaranth import ClockDomain, Fragment, Signal
 from amaranth.back import verilog
 from amaranth.lib import wiring
 
 from cnp.hdl.core import Core
+from cnp.hdl.hierarchy import declared_ports, rtlil_modules
+from cnp.hdl.sequencer import CPU
 from cnp.microcode.machine import Machine
 
 TOP = "cnp_core"
@@ -27,37 +29,36 @@ def _zeroing_loop(initialiser: re.Match[str]) -> str:
     )
 
 
-def convert(design: Any, name: str, ports: Any = None) -> str:
+def convert(design: Any, name: str, ports: Any, platform: Any = None) -> str:
+    """The module `name` and all that it needs, apart from the CPU."""
     os.environ["AMARANTH_USE_YOSYS"] = "builtin"  # any other would change the text
-    text: str = verilog.convert(design, name=name, ports=ports, emit_src=False, strip_internal_attrs=True)
+    modules = "".join(rtlil_modules(Fragment.get(design, platform), name, ports).values())
+    text: str = verilog._convert_rtlil_text(modules, strip_internal_attrs=True)
     zeroed = r"\g<0>`ifndef SYNTHESIS\n`ifndef VERILATOR\n  initial \1 = 0;\n`endif\n`endif\n"
     text = re.sub(r"  reg (?:\[\d+:0\] )?(_\d+_);\n", zeroed, text)  # the registers of read ports
+    text = re.sub(r"\\\$(?:(a)uto\S*\$)?(\d+) ", r"_t\1\2_", text)  # temporaries, which waveforms leave out
     return re.sub(r"  initial begin\n(?:    (\S+ ?)\[(\d+)\] = .*\n)+  end\n", _zeroing_loop, text)
 
 
 def _cpu() -> str:
-    """PicoRV32's licence and its one module that we use, under a name that cannot clash."""
-    text = (CPU_FILES / "picorv32.v").read_text()
+    """PicoRV32's licence and its one module that we use, under a name that cannot clash with a user's."""
+    text = (CPU_FILES / "picorv32.v").read_text().replace("module picorv32 #", f"module {CPU} #")
     return text[: text.index("endmodule") + len("endmodule")] + "\n"
 
 
 def block_verilog(component: wiring.Component, name: str) -> str:
     """Any one block, with the ports `clk` and `rst`."""
-    text = convert(component, name)
-    return _cpu() + text if "picorv32" in text else text
+    text = convert(component, name, declared_ports(component))
+    return _cpu() + text if CPU in text else text
 
 
 def core_verilog(machine: Machine) -> str:
     """The module `cnp_core`, whose ports are named as Vivado expects of AXI."""
-    m = Module()
-    m.submodules.core = core = Core(machine)
-    m.domains.sync = domain = ClockDomain()
-    ports = [Signal(name="aclk"), Signal(name="aresetn")]
+    core, clock, reset = Core(machine), Signal(name="aclk"), Signal(name="aresetn")
+    fragment, domain = Fragment.get(core, None), ClockDomain("sync")
     resetting = Signal(init=1, reset_less=True)
-    m.d.sync += resetting.eq(~ports[1])
-    m.d.comb += [domain.clk.eq(ports[0]), domain.rst.eq(resetting)]
-    for path, member, inner in core.signature.flatten(core):
-        outer = Signal(member.shape, name="_".join(map(str, path)))
-        m.d.comb += outer.eq(inner) if member.flow == wiring.Out else inner.eq(outer)
-        ports.append(outer)
-    return _cpu() + convert(m, TOP, ports)
+    fragment.add_domains(domain)
+    fragment.add_statements("sync", resetting.eq(~reset))
+    fragment.add_statements("comb", domain.clk.eq(clock), domain.rst.eq(resetting))
+    ports = [(name.replace("__", "_"), *rest) for name, *rest in declared_ports(core)]
+    return _cpu() + convert(fragment, TOP, [clock, reset, *ports])

@@ -3,15 +3,13 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import data, wiring
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl.parts import STATE, Delays, register, states
-from cnp.hdl.scratchpad import READ_LATENCY
+from cnp.hdl.parts import ACTIVATION, Block, Delays, activations, register
 from cnp.microcode.commands import PASS, TILE
-from cnp.microcode.machine import NARROW_TAPS, SIDE, TAPS, WIDE_READ, WIDE_TAPS, Machine
-
-WINDOW_LATENCY = READ_LATENCY + 3
+from cnp.microcode.datapath import NARROW_TAPS, READ_LATENCY, SIDE, TAPS, WIDE_READ, WIDE_TAPS
+from cnp.microcode.machine import Machine
 
 
 def window_read(machine: Machine) -> data.StructLayout:
@@ -22,7 +20,7 @@ def window_read(machine: Machine) -> data.StructLayout:
             "wide": 1,
             "by_max": 1,  # keep the greater of each word and the one before, unless this read `opens`
             "opens": 1,
-            "fires": 1,  # the window is whole with this read
+            "issues": 1,  # this read completes a window, which goes to the convolvers
             "taps": PASS["taps"].bits,
             "x": signed(TILE["left"].bits),
             "y": signed(TILE["top"].bits),
@@ -32,41 +30,43 @@ def window_read(machine: Machine) -> data.StructLayout:
     )
 
 
-class Window(wiring.Component):
+class Window(Block):
     """Shifts reads in, 7 or 16 words at a time, and holds a whole window while the next one fills.
 
-    Taps 0 to 6 show a window WINDOW_LATENCY clocks after its last read was asked for. Each further
-    seven are a clock later, which is the skew of the convolvers' cascades.
+    Each further seven taps come a clock later, which is the skew of the convolvers' cascades.
     """
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(
-            {"read": In(window_read(machine)), "words": In(states(machine.banks)), "taps": Out(states(TAPS))}
+            machine,
+            read=In(window_read(machine)),  # stage 0: what the scratchpad has been asked for
+            words=In(activations(machine.banks)),  # stage READ_LATENCY: its answer
+            taps=Out(activations(TAPS)),  # taps 0 to 6 in stage WINDOW_LATENCY
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         reads = Delays(m, self.read, "read")
 
-        asked = reads[1]
-        in_rows = register(m, (asked.y >= 0) & (asked.y < asked.height), "in_rows")
-        before, within = register(m, -asked.x, "before"), register(m, asked.width - asked.x, "within")
+        s2_in_rows = register(m, (reads[1].y >= 0) & (reads[1].y < reads[1].height), "s2_in_rows")
+        s2_start = register(m, -reads[1].x, "s2_start")  # the first of the read's words inside the source
+        s2_stop = register(m, reads[1].width - reads[1].x, "s2_stop")
 
-        def exceeds(count: Signal, lane: int) -> Any:
-            """count > lane, arranged so that the lanes share the look at the upper bits."""
-            return ~count[-1] & (count[4:].any() | (count[:4] > lane))
+        def exceeds(count: Signal, n: int) -> Any:
+            """count > n, arranged so that the words share the look at the upper bits."""
+            return ~count[-1] & (count[4:].any() | (count[:4] > n))
 
-        inside = Cat(in_rows & ~exceeds(before, lane) & exceeds(within, lane) for lane in range(WIDE_READ))
-        mask = Delays(m, inside, "inside")[READ_LATENCY - 2]
+        inside = Cat(s2_in_rows & ~exceeds(s2_start, n) & exceeds(s2_stop, n) for n in range(WIDE_READ))
+        mask = Delays(m, inside, "inside", 2)[READ_LATENCY]
         by_max, arrived = reads[READ_LATENCY].by_max, []
-        for lane in range(WIDE_READ):
-            # Padding is 0, or for a maximum the lowest state; they differ in the sign alone.
-            word = self.words[lane]
-            masked = Cat(Mux(mask[lane], word[:-1], 0), Mux(mask[lane], word[-1], by_max))
-            arrived.append(register(m, masked, f"arrived_{lane}", STATE))
+        for n in range(WIDE_READ):
+            # Padding is 0, or for a maximum the lowest value; they differ in the sign alone.
+            word = self.words[n]
+            masked = Cat(Mux(mask[n], word[:-1], 0), Mux(mask[n], word[-1], by_max))
+            arrived.append(register(m, masked, f"s{READ_LATENCY + 1}_word_{n}", ACTIVATION))
 
-        read = reads[READ_LATENCY + 1]
-        filling = [Signal(STATE, name=f"filling_{tap}", reset_less=True) for tap in range(TAPS)]
+        read, full = reads[READ_LATENCY + 1], READ_LATENCY + 2
+        filling = [Signal(ACTIVATION, name=f"s{full}_tap_{tap}", reset_less=True) for tap in range(TAPS)]
 
         def sources(chains: tuple[tuple[int, ...], ...]) -> dict[int, Signal]:
             younger = [arrived, *([filling[tap] for tap in taps] for taps in chains)]
@@ -83,17 +83,16 @@ class Window(wiring.Component):
             with m.If(Mux(keeps, 0, read.valid)):
                 m.d.sync += word.eq(narrow[tap] if one_source else Mux(read.wide, wide[tap], narrow[tap]))
 
-        fires = register(m, read.valid & read.fires, "fires")
-        unused = register(
-            m, Cat(read.valid & read.fires & (read.taps <= tap) for tap in range(TAPS)), "unused"
-        )
+        ends = read.valid & read.issues
+        issues = register(m, ends, f"s{full}_issues")
+        unused = register(m, Cat(ends & (read.taps <= tap) for tap in range(TAPS)), f"s{full}_unused")
         for skew in range(SIDE):
-            held = Signal(states(SIDE), name=f"held_{skew}", reset_less=True)
+            held = Signal(activations(SIDE), name=f"s{full + 1}_slice_{skew}", reset_less=True)
             for tap, word in enumerate(held, skew * SIDE):
                 with m.If(unused[tap]):
                     m.d.sync += word.eq(0)
-                with m.Elif(fires):
+                with m.Elif(issues):
                     m.d.sync += word.eq(filling[tap])
-            skewed = Delays(m, held, f"skewed_{skew}", flip_flops=True)[skew]
-            m.d.comb += self.taps.as_value().word_select(skew, SIDE * STATE.width).eq(skewed)
+            skewed = Delays(m, held, f"slice_{skew}", full + 1, flip_flops=True)[full + 1 + skew]
+            m.d.comb += self.taps.as_value().word_select(skew, SIDE * ACTIVATION.width).eq(skewed)
         return m

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-STATE_BITS = 16
+ACTIVATION_BITS = 16
 WEIGHT_BITS = 16
 ACCUMULATOR_BITS = 48
 GAIN_BITS = 24
@@ -13,7 +13,7 @@ FRACTION_BITS = 15  # dropped, with rounding, after the function's multiplier
 TABLE_SEGMENTS = 256
 QUOTIENT_SHIFT = 8
 ROOT_SHIFT = 7
-MAX_SUBSAMPLE = 4  # rows, and columns, that the tail can merge into one value
+MAX_SUBSAMPLE = 4  # rows, and columns, that post-processing can merge into one value
 
 
 class Reduction(IntEnum):
@@ -25,7 +25,7 @@ class Reduction(IntEnum):
 
 
 class Function(IntEnum):
-    """What the tail applies to a shifted sum."""
+    """What post-processing applies to a shifted sum."""
 
     IDENTITY = 0
     LEAKY = 1
@@ -36,5 +36,5 @@ class Function(IntEnum):
 
 
 def average_shift(count: int) -> int:
-    """The tail averages `count` values by a power of two; the tensor's scale makes up the rest."""
+    """Post-processing averages `count` values by a power of two; the tensor's scale makes up the rest."""
     return (count - 1).bit_length()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from cnp.microcode.commands import ISSUE, PORT_BASE, PORT_WORD, TRANSFER, Opcode
+from cnp.microcode.commands import DISPATCH, PORT_BASE, PORT_WORD, TRANSFER, Opcode
 from cnp.microcode.record import WORD_BITS, Record
 
 ZERO, VALUE, POINTER = 0, 5, 6  # registers
@@ -34,7 +34,7 @@ def to_port(word: int) -> Code:
     return store(VALUE, ZERO, PORT_BASE + 4 * word)
 
 
-def stage(record: Record, fields: Mapping[str, int]) -> dict[int, int]:
+def port_words(record: Record, fields: Mapping[str, int]) -> dict[int, int]:
     """The words of the command port that hold a record."""
     packed = record.encode(fields)
     return {PORT_WORD[record.name] + n: packed >> n * WORD_BITS & 0xFFFF_FFFF for n in range(record.words)}
@@ -44,16 +44,16 @@ def send(words: Mapping[int, int]) -> Code:
     return [code for word, value in words.items() for code in set_register(VALUE, value) + to_port(word)]
 
 
-def issue(opcode: int, **waits: int) -> Code:
-    return send(stage(ISSUE, {"opcode": opcode, **waits}))
+def dispatch(opcode: int, **waits: int) -> Code:
+    return send(port_words(DISPATCH, {"opcode": opcode, **waits}))
 
 
 def transfer(opcode: Opcode, fields: Mapping[str, int], **waits: int) -> Code:
-    return send(stage(TRANSFER, fields)) + issue(opcode, **waits)
+    return send(port_words(TRANSFER, fields)) + dispatch(opcode, **waits)
 
 
 def finish() -> Code:
-    return issue(Opcode.FINISH) + spin()
+    return dispatch(Opcode.FINISH) + spin()
 
 
 def image(code: Iterable[int]) -> bytes:

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from cnp.microcode.arithmetic import Function, Reduction
 from cnp.microcode.commands import (
-    ISSUE,
+    DISPATCH,
     LAYER,
     OFFSET_BITS,
     PORT_BASE,
@@ -76,10 +76,10 @@ def c_header() -> str:
         *_call(CONFIGURE, LAYER.doc, LAYER.fields, _stores(LAYER)),
     ]
     for opcode, record in COMMANDS.items():
-        body = [*_stores(record), f"    c.opcode = {c_name(opcode)};", *_stores(ISSUE)]
-        lines += _call(opcode.name.lower(), record.doc, record.fields + ISSUE.fields, body)
+        body = [*_stores(record), f"    c.opcode = {c_name(opcode)};", *_stores(DISPATCH)]
+        lines += _call(opcode.name.lower(), record.doc, record.fields + DISPATCH.fields, body)
     lines += [
-        f"static inline void finish(void) {{ PORT[{PORT_WORD[ISSUE.name]}] = {c_name(Opcode.FINISH)}; }}",
+        f"static inline void finish(void) {{ PORT[{PORT_WORD[DISPATCH.name]}] = {c_name(Opcode.FINISH)}; }}",
         "",
         "/* The micro-program defines this. The run ends when it returns and the units are idle. */",
         "void run(void);",

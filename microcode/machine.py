@@ -1,46 +1,28 @@
-"""The parameters of one build of the processor."""
+"""The parameters of one build of the processor, and what follows from them."""
 
 import zlib
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from enum import EnumMeta
 from typing import Any, TypeVar
 
-from cnp.microcode.commands import ADDRESS_BITS, RECORDS
+from cnp.microcode import arithmetic, commands, datapath, registers
+from cnp.microcode.commands import ADDRESS_BITS
+from cnp.microcode.datapath import BURST_BEATS, TAPS, WIDE_READ
+from cnp.microcode.datapath import NARROW_TAPS as NARROW_TAPS  # docs/commands.md shows these two here
+from cnp.microcode.datapath import WIDE_TAPS as WIDE_TAPS
 from cnp.microcode.errors import CnpError
 from cnp.microcode.record import WORD_BITS, Record
-from cnp.microcode.registers import OFFSETS
 
-REVISION = 1  # raise when the hardware's behaviour changes though its tables do not
-
-SIDE = 7
-TAPS = SIDE * SIDE
-WIDE_READ = 16
-WIDE_READS = TAPS // WIDE_READ
-# The tap that a word occupies, by [reads since it came][its place in the read]. The seven chains
-# of narrow reads run along the chains of wide ones, so that few taps need a multiplexer.
-WIDE_TAPS = tuple(tuple(range(age * WIDE_READ, (age + 1) * WIDE_READ)) for age in range(WIDE_READS))
-NARROW_TAPS = (
-    *(taps[:SIDE] for taps in WIDE_TAPS),
-    *(taps[SIDE : 2 * SIDE] for taps in WIDE_TAPS),
-    (*(tap for taps in WIDE_TAPS for tap in taps[2 * SIDE :]), TAPS - 1),
-)
-
-RING_DEPTH = 32
-ACCUMULATOR_DEPTH = 1024
-REVISIT_CLOCKS = 4  # between two sums for one accumulator
-SUBSAMPLE_DEPTH = 128
-TABLES = 2
-QUEUE_DEPTH = 16
-WEIGHT_BUFFER_BEATS = 512
-BURST_BEATS = 16
 MAX_CONVOLVERS = 20
 SCRATCHPAD_SIZES = tuple(1 << bits for bits in range(12, ADDRESS_BITS))
+STANDARD_LATENCY = 32  # clocks from address to data, in the memory that programs are scheduled for
 
 Count = TypeVar("Count", bound=Any)  # an integer, or an array of them
 
 
 @dataclass(frozen=True)
 class Machine:
-    convolvers: int = 4
+    convolvers: int = 4  # arrays of TAPS multipliers
     scratchpad_words: int = 1 << 17
     bus_bits: int = 64
 
@@ -55,14 +37,27 @@ class Machine:
         if self.bus_bits not in (64, 128):
             raise CnpError(f"bus_bits must be 64 or 128, not {self.bus_bits}")
 
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in vars(self).items())
+
     @property
     def multipliers(self) -> int:
         return TAPS * self.convolvers
 
     @property
+    def lanes(self) -> int:
+        """Output channels a clock. Each lane has an accumulator and its own post-processing."""
+        return self.convolvers
+
+    @property
     def banks(self) -> int:
-        """Enough for a wide read, and for every convolver to write in the same clock."""
-        return WIDE_READ if self.convolvers <= WIDE_READ else 2 * WIDE_READ
+        """Of the scratchpad: enough for a wide read, and for every lane to write in the same clock."""
+        return max(WIDE_READ, 1 << (self.lanes - 1).bit_length())
+
+    @property
+    def channel_block(self) -> int:
+        """Channels that lie together in a blocked tensor, in DRAM and on chip."""
+        return self.lanes
 
     @property
     def address_bits(self) -> int:
@@ -80,16 +75,41 @@ class Machine:
     def burst_bytes(self) -> int:
         return BURST_BEATS * self.beat_bytes
 
-    def beats(self, record: Record, count: int = 1) -> int:
-        """Bus beats that so many records take in a weight stream."""
-        return count * record.words * WORD_BITS // self.bus_bits
+    @property
+    def constant_beats(self) -> int:
+        """Bus beats that hold one kernel set's CHANNEL records."""
+        return self.lanes * self.beats(commands.CHANNEL)
+
+    def beats(self, record: Record) -> int:
+        """Bus beats that a record takes in a weight stream."""
+        return record.words * WORD_BITS // self.bus_bits
 
     def weight_beats(self, taps: Count) -> Count:
-        """Bus beats that hold one group's weights for the first `taps` taps."""
+        """Bus beats that hold one kernel set's weights for the first `taps` taps."""
         return -(-taps * self.convolvers // self.beat_words)
 
     @property
     def fingerprint(self) -> int:
-        """Differs between machines that cannot run each other's programs."""
-        layouts = [[(field.name, field.bits) for field in record.fields] for record in RECORDS]
-        return zlib.crc32(repr((REVISION, astuple(self), layouts, OFFSETS)).encode())
+        """A digest of the whole description: the properties above, and every entry of the four tables."""
+        derived = [name for name, member in vars(Machine).items() if isinstance(member, property)]
+        own = [getattr(self, name) for name in (*vars(self), *derived) if name != "fingerprint"]
+        tables = [
+            (name, _plain(entry))
+            for table in (arithmetic, commands, datapath, registers)
+            for name, entry in sorted(vars(table).items())
+            if (name.isupper() and entry is not registers.FAULT_CAUSES) or isinstance(entry, EnumMeta)
+        ]
+        return registers.FINGERPRINT_TAG << 24 | zlib.crc32(repr((own, tables)).encode()) >> 8
+
+
+def _plain(entry: Any) -> object:
+    """An entry's names and numbers, in a form that every Python prints alike. Its prose is left out."""
+    if isinstance(entry, EnumMeta):
+        entry = dict(entry.__members__)
+    elif is_dataclass(entry):
+        entry = {field.name: getattr(entry, field.name) for field in fields(entry) if field.name != "doc"}
+    if isinstance(entry, dict):
+        return _plain(tuple(entry.items()))
+    if isinstance(entry, tuple):
+        return list(map(_plain, entry))
+    return int(entry) if isinstance(entry, int) else entry

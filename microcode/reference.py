@@ -1,12 +1,14 @@
-"""Writes the reference page of commands and registers: `python -m cnp.microcode.reference`."""
+"""Writes the reference page of the hardware: `python -m cnp.microcode.reference`."""
 
+import inspect
+import re
 from collections.abc import Iterable
 
-from cnp.microcode import commands, registers
+from cnp.microcode import commands, datapath, registers
 from cnp.microcode.record import WORD_BITS, Field, Record
 
 INTRODUCTION = f"""\
-# Commands and registers
+# Commands, registers and the datapath
 
 This page is written by `python -m cnp.microcode.reference > docs/commands.md` from the tables in
 `microcode/`, as are the RTL's decoders, the C headers and the hardware's fingerprint.
@@ -18,19 +20,26 @@ This page is written by `python -m cnp.microcode.reference > docs/commands.md` f
 |---|---|
 | from 0 | The PROGRAM region, read-only, through the cache. The CPU starts at 0. |
 | {commands.STACK_BASE:#x} | {commands.STACK_BYTES} bytes of stack |
-| {commands.PORT_BASE:#x} | The command port: 32 words, write-only. The last one issues a command. |
+| {commands.PORT_BASE:#x} | The command port: 32 words, write-only. The last one sends a command. |
 
 In C, `load(...)`, `store(...)`, `convolve(...)` and `configure(...)` take the fields below by name,
 as in `load(.dram = REGION_INPUT, .length = 64, .runs = 1, .sheets = 1)`. Fields left out are 0.
-A count of runs, sheets, rows, columns, groups or reads is at least 1. The top two bits of a DRAM
-address choose the region: {", ".join(f"{region.value} {region.name}" for region in commands.Region)}.
+`runs`, `sheets`, `rows`, `columns`, `groups` and `reads` are at least 1; the
+[glossary](architecture.md#glossary) has their usual names. The top two bits of a DRAM address choose
+the region: {", ".join(f"{region.value} {region.name}" for region in commands.Region)}.
+
+A command waits for others by counting back: `after_load = 2` makes it wait until the second-latest LOAD
+before it has finished. A wait that is left out is for the 16th latest.
 
 A weight stream starts at a multiple of {registers.REGION_ALIGNMENT} bytes.
-Each pass is a `pass` record and, if it is fresh, an entry for each group: the 16-bit weights of the
-taps in use, tap by tap and convolver by convolver, padded to a bus beat, and in a last pass a `plane`
-record for each convolver.
+Each pass is a `pass` record and, if it is fresh, an entry for each kernel set: the 16-bit weights of the
+taps in use, tap by tap and convolver by convolver, padded to a bus beat, and in a last pass a `channel`
+record for each lane.
 `WIDE_TAPS` and `NARROW_TAPS` in `microcode/machine.py` say which word each tap sees.
 """
+REGISTERS = "## Registers\n\nAll have 32 bits. Other addresses get DECERR. START clears the counters.\n"
+FAULTS = "## Faults\n\nThe first ends the run: open bursts finish, writing nothing more, and DONE is set.\n"
+DATAPATH = "## The datapath\n\nThese are the same on every target, and stand in `microcode/datapath.py`.\n"
 
 
 def _table(heads: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> list[str]:
@@ -45,42 +54,28 @@ def _field(record: Record, field: Field) -> tuple[object, ...]:
     return (f"`{field.name}`", word, bit, f"{field.bits}{', signed' * field.signed}", meaning)
 
 
+def _register(each: registers.Register) -> tuple[object, ...]:
+    access = "read, write" if each.writable else "read"
+    return (f"{registers.OFFSETS[each.name]:#04x}", f"`{each.name}`", access, each.doc)
+
+
 def reference_page() -> str:
     lines = [INTRODUCTION]
     for record in commands.RECORDS:
         port = commands.PORT_WORD.get(record.name)
         place = "It lies in a weight stream." if port is None else f"It starts at word {port} of the port."
         lines += [f"## `{record.name}`", "", f"{record.doc} {place}", ""]
-        lines += _table(
-            ("Field", "Word", "Bit", "Bits", "Meaning"), (_field(record, f) for f in record.fields)
-        )
-    lines += [
-        "## Registers",
-        "",
-        "All have 32 bits. Other addresses answer with DECERR. START clears the counters.",
-        "",
-    ]
+        rows = (_field(record, field) for field in record.fields)
+        lines += _table(("Field", "Word", "Bit", "Bits", "Meaning"), rows)
+    lines += [REGISTERS]
+    lines += _table(("Offset", "Name", "Access", "Meaning"), map(_register, registers.REGISTERS))
+    lines += [FAULTS]
+    causes = ((fault.value, fault.name, cause) for fault, cause in registers.FAULT_CAUSES.items())
+    lines += _table(("Code", "Name", "Cause"), causes)
+    lines += [DATAPATH]
+    entries = re.findall(r"^(\w+) = .*  # (.*)", inspect.getsource(datapath), re.MULTILINE)
     lines += _table(
-        ("Offset", "Name", "Access", "Meaning"),
-        (
-            (
-                f"{registers.OFFSETS[each.name]:#04x}",
-                f"`{each.name}`",
-                "read, write" if each.writable else "read",
-                each.doc,
-            )
-            for each in registers.REGISTERS
-        ),
-    )
-    lines += [
-        "## Faults",
-        "",
-        "The first fault ends the run: open bursts finish, writing nothing more, and DONE is set.",
-        "",
-    ]
-    lines += _table(
-        ("Code", "Name", "Cause"),
-        ((fault.value, fault.name, cause) for fault, cause in registers.FAULT_CAUSES.items()),
+        ("Entry", "Value", "Meaning"), ((f"`{n}`", getattr(datapath, n), doc) for n, doc in entries)
     )
     return "\n".join(lines)
 

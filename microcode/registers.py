@@ -7,6 +7,8 @@ from cnp.microcode.commands import Region
 
 ADDRESS_BITS = 8
 IDENTITY = int.from_bytes(b"CNP1", "big")
+# The top byte of a fingerprint. No core without PARAMETERS has it, and reading them there is a bus error.
+FINGERPRINT_TAG = 0xC1
 REGION_ALIGNMENT = 256  # bytes; the longest burst, so that none crosses 4 KB
 DEFAULT_TIMEOUT = 1 << 20
 
@@ -38,7 +40,7 @@ FAULT_CAUSES = {
     Fault.READ_ERROR: "the memory answered a read with an error",
     Fault.WRITE_ERROR: "the memory answered a write with an error",
     Fault.BUS_TIMEOUT: "the memory stopped answering; reset the core and the bus",
-    Fault.ILLEGAL_COMMAND: "the micro-program issued an unknown command",
+    Fault.ILLEGAL_COMMAND: "the micro-program sent an unknown command",
     Fault.CPU_TRAP: "the sequencer met an illegal instruction or address",
     Fault.BAD_ADDRESS: "a transfer left its region of memory, or wrote to a read-only one",
     Fault.START_WHILE_BUSY: "the host started a run during another",
@@ -52,6 +54,10 @@ class Register:
     doc: str
     writable: bool = False
     reset: int = 0
+
+
+def aligned(size: int) -> int:
+    return -(-size // REGION_ALIGNMENT) * REGION_ALIGNMENT
 
 
 def base_register(region: Region) -> str:
@@ -74,9 +80,16 @@ COUNTERS = (
     Register("write_beats", "Bus beats written"),
 )
 
+PARAMETERS = (
+    Register("convolvers", "The target's `convolvers`"),
+    Register("scratchpad_words", "The target's `scratchpad_words`"),
+    Register("bus_bits", "The target's `bus_bits`"),
+)
+
+# New registers go last, so that this driver can run an earlier release's core.
 REGISTERS = (
     Register("identity", "The letters CNP1"),
-    Register("fingerprint", "Of the machine's parameters and its tables; a program must carry the same"),
+    Register("fingerprint", "A digest of the machine's description; a program must carry the same"),
     Register("control", "Write 1 to START, 2 to ABORT, 4 to ACKNOWLEDGE (clear DONE); reads 0", True),
     Register("status", "Bit 0 BUSY, bit 1 DONE"),
     Register("fault", "Why the last run failed, or 0"),
@@ -91,6 +104,7 @@ REGISTERS = (
         )
     ),
     *COUNTERS,
+    *PARAMETERS,
 )
 
 OFFSETS = {register.name: 4 * index for index, register in enumerate(REGISTERS)}

@@ -6,6 +6,13 @@ import pytest
 from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
 
 import cnp
+from cnp.graph.validation import validating
+
+
+@pytest.fixture(scope="session", autouse=True)
+def validate_between_passes():
+    with validating():
+        yield
 
 
 @pytest.fixture(scope="session")

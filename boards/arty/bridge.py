@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.boards.arty.lines import LINE_BYTES, LINES, MEMORY_BYTES, OFFSET_BITS, beyond_memory, line_of
-from cnp.boards.arty.packets import FRAMES
+from cnp.boards.arty.packets import PACKETS
 from cnp.boards.serial_protocol import DESCRIPTION, HEADER, SIGNATURE, Space, Trouble
 from cnp.hdl import bus
 from cnp.hdl.parts import taken
@@ -19,19 +19,20 @@ WORD_BYTES = 4
 
 
 class Bridge(wiring.Component):
-    requests: In(FRAMES)
-    replies: Out(FRAMES)
+    requests: In(PACKETS)
+    replies: Out(PACKETS)
     registers: Out(bus.AXI_LITE)
     memory: Out(LINES)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         requests, replies, axi = self.requests, self.replies, self.registers
-        header, header_byte = Signal(HEADER_FIELDS), Signal(range(HEADER.size))
+        header = Signal(HEADER_FIELDS)
+        header_byte = Signal(range(HEADER.size))
         previous_tag = Signal(len(header.tag) + 1, init=1 << len(header.tag))  # at first, no tag's value
-        repeated, failed, cut_short = Signal(), Signal(), Signal()
+        repeated, failed, cut_short = Signal(name="repeated"), Signal(name="failed"), Signal(name="cut_short")
         restarted = Signal(init=1)
-        word, strobes = Signal(8 * WORD_BYTES), Signal(WORD_BYTES)
+        word, strobes = Signal(8 * WORD_BYTES, name="word"), Signal(WORD_BYTES, name="strobes")
         address, last = header.address, header.extra_bytes == 0
         lane, word_in_line = address[:2], address[2:OFFSET_BITS]
         description = Const(int.from_bytes(DESCRIPTION.pack(SIGNATURE, MEMORY_BYTES), "little"), 64)

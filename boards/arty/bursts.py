@@ -8,10 +8,9 @@ from amaranth.lib.wiring import In, Out
 
 from cnp.boards.arty.lines import LINE_BITS, LINES, OFFSET_BITS, beyond_memory, line_of
 from cnp.hdl import bus
-from cnp.hdl.dram import OUTSTANDING
 from cnp.hdl.host import DECODE_ERROR
 from cnp.hdl.parts import Queue, taken
-from cnp.microcode.machine import BURST_BEATS
+from cnp.microcode.datapath import BURST_BEATS, OUTSTANDING_BURSTS
 
 
 def _lane_of(address: Value, bits: int) -> Value:
@@ -32,7 +31,7 @@ class BurstReader(wiring.Component):
         first_lane = _lane_of(axi.araddr, self.bits)
         burst = data.StructLayout({"lane": len(first_lane), "extra_beats": range(BURST_BEATS), "outside": 1})
         beat = data.StructLayout({"data": self.bits, "last": 1, "outside": 1})
-        m.submodules.bursts = bursts = Queue(burst, OUTSTANDING)
+        m.submodules.bursts = bursts = Queue(burst, OUTSTANDING_BURSTS)
         m.submodules.beats = beats = Queue(beat, 4)
 
         extra_lines = Signal(range(BURST_BEATS))
@@ -56,7 +55,9 @@ class BurstReader(wiring.Component):
                 extra_lines.eq(extra_lines - 1),
             ]
 
-        answering, last, current = Signal(), Signal(), Signal(burst)
+        answering = Signal()
+        last = Signal()
+        current = Signal(burst)
         m.d.comb += [
             bursts.o.ready.eq(~answering),
             beats.i.valid.eq(answering & reply.valid),
@@ -100,8 +101,8 @@ class BurstWriter(wiring.Component):
         m = Module()
         axi, request = self.axi, self.lines.request
         first_lane = _lane_of(axi.awaddr, self.bits)
-        lane, line = Signal(len(first_lane)), Signal.like(request.payload.line)
-        outside, receiving, closing = Signal(), Signal(), Signal()
+        lane, line = Signal(len(first_lane), name="lane"), Signal.like(request.payload.line, name="line")
+        outside, receiving, closing = Signal(name="outside"), Signal(name="receiving"), Signal(name="closing")
 
         m.d.comb += axi.awready.eq(~receiving & ~closing & ~axi.bvalid)
         with m.If(axi.awready):
@@ -113,7 +114,8 @@ class BurstWriter(wiring.Component):
             ]
 
         # A beat that does not end its line waits here, while the line before it leaves.
-        early, early_strobes = Signal.like(axi.wdata, reset_less=True), Signal.like(axi.wstrb)
+        early = Signal.like(axi.wdata, reset_less=True)
+        early_strobes = Signal.like(axi.wstrb)
         ends_line = axi.wlast | lane.all()
         m.d.comb += axi.wready.eq(receiving & ~(ends_line & request.valid))
         with m.If(taken(request)):

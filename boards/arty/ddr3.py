@@ -46,8 +46,12 @@ class Ddr3(wiring.Component):
         ]
 
         # A write's data goes with its command or before it, never after.
-        request, command_due, data_due = Signal(REQUEST, reset_less=True), Signal(), Signal()
-        command_ready, data_ready, calibrated = Signal(), Signal(), Signal()
+        request = Signal(REQUEST, reset_less=True)
+        command_due = Signal()
+        data_due = Signal()
+        command_ready = Signal()
+        data_ready = Signal()
+        calibrated = Signal()
         commanding = command_due & (~data_due | data_ready)
         m.d.comb += requests.r_en.eq(~command_due | commanding & command_ready)
         with m.If(data_ready):

@@ -1,4 +1,4 @@
-"""Between the bytes on the line and the frames of `serial_protocol`."""
+"""Between the bytes on the line and the packets of `serial_protocol`."""
 
 from typing import Any
 
@@ -14,29 +14,34 @@ from cnp.hdl.parts import register, taken
 
 BUFFER_BYTES = 2048
 
-# A frame's bytes, then one item with `end`.
+# A packet's bytes, then one item with `end`.
 ITEM = data.StructLayout({"byte": 8, "end": 1})
-FRAMES = stream.Signature(ITEM)
+PACKETS = stream.Signature(ITEM)
 
 
-class Unframer(wiring.Component):
-    """Holds each frame back until its checksum has passed, and drops one that fails or finds no room.
+class PacketDecoder(wiring.Component):
+    """Holds each packet back until its checksum has passed, and drops one that fails or finds no room.
 
-    The checksum stays at the frame's end. Bytes must come at least 3 clocks apart.
+    The checksum stays at the packet's end. Bytes must come at least 3 clocks apart.
     """
 
     i: In(UNSTOPPABLE_BYTES)
-    o: Out(FRAMES)
+    o: Out(PACKETS)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.crc = crc = CRC32_ISO_HDLC(data_width=8).create()
-        m.submodules.ring = ring = Memory(shape=ITEM, depth=BUFFER_BYTES, init=[])
-        write, read = ring.write_port(), ring.read_port()
-        head, passed, tail = (Signal(range(BUFFER_BYTES), name=name) for name in ("head", "passed", "tail"))
-        full = register(m, (head + 1)[: len(head)] == tail, "full")
+        m.submodules.fifo = fifo = Memory(shape=ITEM, depth=BUFFER_BYTES, init=[])
+        write, read = fifo.write_port(), fifo.read_port()
+        produce, passed, consume = (
+            Signal(range(BUFFER_BYTES), name=name) for name in ("produce", "passed", "consume")
+        )
+        full = register(m, (produce + 1)[: len(produce)] == consume, "full")
         intact = register(m, crc.match_detected, "intact")
-        escaped, overflowed, arrived, item = Signal(), Signal(), Signal(), Signal(ITEM)
+        escaped = Signal()
+        overflowed = Signal()
+        arrived = Signal()
+        item = Signal(ITEM)
 
         m.d.sync += arrived.eq(self.i.valid & (self.i.payload != ESCAPE))
         with m.If(self.i.valid):
@@ -47,7 +52,7 @@ class Unframer(wiring.Component):
             ]
 
         m.d.comb += [
-            write.addr.eq(head),
+            write.addr.eq(produce),
             write.data.eq(item),
             write.en.eq(arrived),
             crc.data.eq(item.byte),
@@ -55,32 +60,35 @@ class Unframer(wiring.Component):
             crc.start.eq(arrived & item.end),
         ]
         with m.If(arrived & item.end):
-            m.d.sync += [overflowed.eq(0), head.eq(passed)]
+            m.d.sync += [overflowed.eq(0), produce.eq(passed)]
             with m.If(intact & ~overflowed & ~full):
-                m.d.sync += [head.eq(head + 1), passed.eq(head + 1)]
+                m.d.sync += [produce.eq(produce + 1), passed.eq(produce + 1)]
         with m.Elif(arrived & full):
             m.d.sync += overflowed.eq(1)
         with m.Elif(arrived):
-            m.d.sync += head.eq(head + 1)
+            m.d.sync += produce.eq(produce + 1)
 
         fetched = Signal()
-        m.d.comb += read.addr.eq(tail)
-        m.d.sync += [fetched.eq(tail != passed), self.o.valid.eq(fetched), self.o.payload.eq(read.data)]
+        m.d.comb += read.addr.eq(consume)
+        m.d.sync += [fetched.eq(consume != passed), self.o.valid.eq(fetched), self.o.payload.eq(read.data)]
         with m.If(taken(self.o)):
-            m.d.sync += [tail.eq(tail + 1), fetched.eq(0), self.o.valid.eq(0)]
+            m.d.sync += [consume.eq(consume + 1), fetched.eq(0), self.o.valid.eq(0)]
         return m
 
 
-class Framer(wiring.Component):
+class PacketEncoder(wiring.Component):
     """Adds the checksum, the escapes and the flags."""
 
-    i: In(FRAMES)
+    i: In(PACKETS)
     o: Out(BYTES)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.crc = crc = CRC32_ISO_HDLC(data_width=8).create()
-        byte, holding, escaped, is_flag = Signal(8), Signal(), Signal(), Signal()
+        byte = Signal(8)
+        holding = Signal()
+        escaped = Signal()
+        is_flag = Signal()
         checksum_byte = Signal(range(CHECKSUM_BYTES))
 
         special = ~is_flag & byte.matches(FLAG, ESCAPE)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import ClockDomain, ClockSignal, Elaboratable, Fragment, Instance, IOPort, Module, Signal, Value
+from amaranth import ClockDomain, ClockSignal, Elaboratable, Instance, IOPort, Module, Signal, Value
 from amaranth.lib import io, wiring
 from amaranth.lib.cdc import ResetSynchronizer
 from amaranth.lib.wiring import Out
@@ -13,7 +13,7 @@ from cnp.boards.arty.bursts import BurstReader, BurstWriter
 from cnp.boards.arty.clocks import Clocks, Ratio
 from cnp.boards.arty.ddr3 import Ddr3
 from cnp.boards.arty.lines import Arbiter
-from cnp.boards.arty.packets import Framer, Unframer
+from cnp.boards.arty.packets import PacketDecoder, PacketEncoder
 from cnp.boards.serial_protocol import BAUD
 from cnp.hdl.verilog import TOP as CORE
 from cnp.hdl.verilog import convert
@@ -24,7 +24,7 @@ GLOW_BITS = 23  # an LED stays lit for about 50 ms after an event
 
 def top_verilog(bus_bits: int, ratio: Ratio) -> str:
     top = Top(bus_bits, ratio)
-    return convert(Fragment.get(top, pins.PLATFORM), TOP, list(top.pads.values()))
+    return convert(top, TOP, list(top.pads.values()), pins.PLATFORM)
 
 
 class Top(Elaboratable):
@@ -56,18 +56,18 @@ class Top(Elaboratable):
         clocks_per_bit = self.ratio.mhz * 1e6 / BAUD
         m.submodules.receiver = receiver = uart.Receiver(clocks_per_bit)
         m.submodules.transmitter = transmitter = uart.Transmitter(clocks_per_bit)
-        m.submodules.unframer = unframer = Unframer()
-        m.submodules.framer = framer = Framer()
+        m.submodules.decoder = decoder = PacketDecoder()
+        m.submodules.encoder = encoder = PacketEncoder()
         m.submodules.bridge = bridge = Bridge()
         m.submodules.writer = writer = BurstWriter(self.bus_bits)
         m.submodules.reader = reader = BurstReader(self.bus_bits)
         m.submodules.arbiter = arbiter = Arbiter(3)
         m.d.comb += [receiver.line.eq(pad(pins.UART_RX)), pad(pins.UART_TX).eq(transmitter.line)]
         for source, sink in (
-            (receiver.o, unframer.i),
-            (unframer.o, bridge.requests),
-            (bridge.replies, framer.i),
-            (framer.o, transmitter.i),
+            (receiver.o, decoder.i),
+            (decoder.o, bridge.requests),
+            (bridge.replies, encoder.i),
+            (encoder.o, transmitter.i),
             *zip((bridge.memory, writer.lines, reader.lines), arbiter.clients, strict=True),
             (arbiter.memory, ddr3.lines),
         ):
@@ -85,7 +85,7 @@ class Top(Elaboratable):
         lights = (
             clocks.locked,
             ~domain.rst,
-            _glow(m, unframer.o.valid, "request"),
+            _glow(m, decoder.o.valid, "request"),
             _glow(m, reader.axi.arvalid, "run"),
         )
         m.d.comb += [pad(led).eq(light) for led, light in zip(pins.LEDS, lights, strict=True)]

@@ -11,7 +11,7 @@ from cnp.hdl.parts import taken
 
 PHASE_BITS = 16
 MIN_CLOCKS_PER_BIT = 8
-FRAME_BITS = 10
+CHARACTER_BITS = 10
 BYTES = stream.Signature(8)
 UNSTOPPABLE_BYTES = stream.Signature(8, always_ready=True)
 
@@ -38,7 +38,9 @@ class Receiver(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        level, running, bit = Signal(), Signal(), Signal(range(FRAME_BITS))
+        level = Signal()
+        running = Signal()
+        bit = Signal(range(CHARACTER_BITS))
         m.submodules.synchroniser = FFSynchronizer(self.line, level, init=1)
         middle = _bit_clock(m, self.clocks_per_bit, running, 0.5)
         m.d.sync += self.o.valid.eq(0)
@@ -47,7 +49,7 @@ class Receiver(wiring.Component):
         with m.Elif(middle):
             with m.If((bit == 0) & level):  # a glitch, not a start bit
                 m.d.sync += running.eq(0)
-            with m.Elif(bit == FRAME_BITS - 1):
+            with m.Elif(bit == CHARACTER_BITS - 1):
                 m.d.sync += [running.eq(0), self.o.valid.eq(level)]
             with m.Else():
                 m.d.sync += [bit.eq(bit + 1), self.o.payload.eq(Cat(self.o.payload[1:], level))]
@@ -64,7 +66,7 @@ class Transmitter(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        running, bits = Signal(), Signal(FRAME_BITS - 1)
+        running, bits = Signal(name="running"), Signal(CHARACTER_BITS - 1, name="bits")
         end_of_bit = _bit_clock(m, self.clocks_per_bit, running, 0)
         m.d.comb += self.i.ready.eq(~running)
         with m.If(taken(self.i)):

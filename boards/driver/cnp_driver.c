@@ -100,12 +100,12 @@ uint32_t cnp_set_input(const struct cnp_network *network, enum cnp_frame frame, 
         const double highest = plane->bytes == 1 ? INT8_MAX : INT16_MAX;
         const double rounded = nearest(values[element] / plane->scale);
         const double kept = clip(rounded, -highest - 1, highest);
-        const uint16_t state = (uint16_t)(int16_t)kept;
+        const uint16_t activation = (uint16_t)(int16_t)kept;
 
         clipped += kept != rounded;
-        start[place.offset] = (uint8_t)state;
+        start[place.offset] = (uint8_t)activation;
         if (plane->bytes == 2)
-            start[place.offset + 1] = (uint8_t)(state >> 8);
+            start[place.offset + 1] = (uint8_t)(activation >> 8);
     }
     return clipped;
 }

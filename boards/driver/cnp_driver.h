@@ -36,9 +36,9 @@ struct cnp_axis {
     const struct cnp_place *places;
 };
 
-struct cnp_plane {
-    double scale;  /* the real value of the state 1 */
-    uint8_t bytes; /* of a state: 1 or 2 */
+struct cnp_plane { /* a channel */
+    double scale;  /* the real value of the integer 1 */
+    uint8_t bytes; /* of an activation: 1 or 2 */
 };
 
 struct cnp_port {

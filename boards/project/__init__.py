@@ -16,8 +16,7 @@ from cnp.boards.export import verilog_files
 from cnp.boards.register_header import HEADER_NAME, register_header
 from cnp.boards.serial_protocol import BAUD
 from cnp.boards.targets import Target, TargetError
-from cnp.hdl.dram import OUTSTANDING
-from cnp.microcode.machine import BURST_BEATS
+from cnp.microcode.datapath import BURST_BEATS, OUTSTANDING_BURSTS
 
 SCRIPTS = Path(__file__).parent / "scripts"
 VIVADO = "vivado -mode batch -source"
@@ -102,7 +101,7 @@ def _packaging(target: Target, **more: str) -> dict[str, bytes]:
         "part": target.part,
         "clock_mhz": f"{target.clock_mhz:g}",
         "burst_beats": BURST_BEATS,
-        "outstanding": OUTSTANDING,
+        "outstanding": OUTSTANDING_BURSTS,
         "description": f"{target.convolvers} convolvers; fingerprint {target.machine.fingerprint:08x}",
         **more,
     }

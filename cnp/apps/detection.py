@@ -65,7 +65,7 @@ class Detector:
     ) -> None:
         given, self._layout = read_image_model(model, preprocessing)
         self.preprocessing, self.network = given.preprocessing, replicate(given.model, output)
-        self.plane, self.threshold, self.step, self.smallest = plane, threshold, step, smallest
+        self.channel, self.threshold, self.step, self.smallest = plane, threshold, step, smallest
         self.box_size = self.network.window.size if window is None else (window, window)
         if not math.isfinite(threshold):
             raise CnpError(f"the threshold must be a finite number, not {threshold}")
@@ -99,12 +99,12 @@ class Detector:
         """From the pyramid's outputs for one frame, without their batch axis."""
         hits = []
         for level in pyramid.levels:
-            scores = maps[level.output].take(self.plane or 0, axis=0 if self._layout.planes_first else -1)
+            scores = maps[level.output].take(self.channel or 0, axis=0 if self._layout.channels_first else -1)
             hits.append(find_hits(scores, self.threshold, self.network.window, self.box_size, level.scale))
         return merge_hits(np.concatenate(hits))
 
     def _check_scores(self) -> None:
-        """On a blank probe: that the output is a map of the windows, and has the plane."""
+        """On a blank probe: that the output is a map of the windows, and has the channel."""
         size, stride = self.network.window
         rows, columns = np.multiply(stride, PROBE_WINDOWS - 1) + size
         try:
@@ -116,13 +116,13 @@ class Detector:
             raise CnpError(
                 f"the model fails on an image of {columns}x{rows}; {MUST_SLIDE} ({reason})"
             ) from error
-        positions = found[1:] if self._layout.planes_first else found[:-1]
+        positions = found[1:] if self._layout.channels_first else found[:-1]
         if len(positions) != 2 or any(abs(count - PROBE_WINDOWS) > 1 for count in positions):  # pools round
             raise CnpError(
                 f"the model gives {list(found)} for {PROBE_WINDOWS} x {PROBE_WINDOWS} windows; {MUST_SLIDE}"
             )
-        planes = found[0 if self._layout.planes_first else -1]
-        if self.plane not in range(planes) and (self.plane, planes) != (None, 1):
+        channels = found[0 if self._layout.channels_first else -1]
+        if self.channel not in range(channels) and (self.channel, channels) != (None, 1):
             raise CnpError(
-                f"the model scores {planes} plane(s); choose the object's with --plane 0 to {planes - 1}"
+                f"the model scores {channels} channel(s); choose one with --plane 0 to {channels - 1}"
             )

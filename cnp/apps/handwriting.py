@@ -135,7 +135,7 @@ def _digit_height(ink: np.ndarray) -> float:
 
 def _ink(path: Path) -> np.ndarray:
     """From 0 for the ground, which is most of the image, to 1."""
-    picture = read_picture(path, planes=4)
+    picture = read_picture(path, channels=4)
     opacity = picture.getchannel("A")
     grey = np.asarray(
         (picture if np.median(np.asarray(opacity)) else opacity).convert("F")

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 import onnx.compose
-from onnx import helper, numpy_helper
+import onnx_ir as ir
 
 from cnp.apps.replicate import Pair, SlidingNetwork
+from cnp.compiler.importer.reading import opsets
 from cnp.data.images import Layout
+from cnp.graph.tape import Tape
 from cnp.microcode.errors import CnpError
 
 FRAME = "frame"
@@ -40,7 +42,7 @@ def build_pyramid(network: SlidingNetwork, frame: Layout, step: float, least_sca
     assert frame.rows and frame.columns
     ratio = Fraction(step).limit_denominator(MOST_PHASES)
     graph, levels = _Graph(network, frame), []
-    image, size, scale = graph.planar(FRAME), (frame.rows, frame.columns), Fraction(1)
+    image, size, scale = graph.planar(graph.input), (frame.rows, frame.columns), Fraction(1)
     while _fits(network.window.size, size):
         if scale * ratio > least_scale:
             levels.append(Level(graph.search(image), float(scale), size))
@@ -55,7 +57,7 @@ def build_pyramid(network: SlidingNetwork, frame: Layout, step: float, least_sca
             f"an image of {frame.columns}x{frame.rows} is smaller than the least box, {columns}x{rows}; "
             "give a larger one"
         )
-    return Pyramid(graph.model(), levels)
+    return Pyramid(graph.model(*graph.maps), levels)
 
 
 def _fits(window: Pair, size: Pair) -> bool:
@@ -80,29 +82,33 @@ def phase_filters(ratio: Fraction, first: bool) -> tuple[np.ndarray, int]:
     return weights[:, used[0] : used[-1] + 1] / weights.sum(axis=1, keepdims=True), margin - int(used[0])
 
 
-class _Graph:
+class _Graph(Tape):
     def __init__(self, network: SlidingNetwork, frame: Layout) -> None:
-        self.network, self.frame = network.model, frame
-        port = helper.make_tensor_value_info(FRAME, onnx.TensorProto.FLOAT, frame.shape)
-        self.graph, self.level = helper.make_graph([], "pyramid", [port], []), 0
+        super().__init__(FRAME, frame.shape, opsets(network.model))
+        self.network, self.frame, self.level = network.model, frame, 0
+        self.maps: list[ir.Value] = []
 
-    def planar(self, image: str) -> str:
-        return image if self.frame.planes_first else self._node("Transpose", image, perm=[0, 3, 1, 2])
+    def planar(self, image: ir.Value) -> ir.Value:
+        return image if self.frame.channels_first else self._node("Transpose", image, perm=[0, 3, 1, 2])
 
-    def search(self, image: str) -> str:
-        copy = onnx.compose.add_prefix_graph(self.network.graph, f"level{self.level}/")
-        order = [0, 1, 2, 3] if self.frame.planes_first else [0, 2, 3, 1]
-        self.graph.node.append(helper.make_node("Transpose", [image], [copy.input[0].name], perm=order))
-        self.graph.node.extend(copy.node)
-        self.graph.initializer.extend(copy.initializer)
-        self.graph.output.extend(copy.output)
-        return copy.output[0].name
+    def search(self, image: ir.Value) -> str:
+        """Adds a copy of the network, and gives the name of its output."""
+        copy = ir.from_proto(onnx.compose.add_prefix(self.network, f"level{self.level}/")).graph
+        source, nodes = copy.inputs.pop(), list(copy)
+        order = [0, 1, 2, 3] if self.frame.channels_first else [0, 2, 3, 1]
+        source.replace_all_uses_with(self.add("Transpose", image, name=str(source.name), perm=order))
+        self.maps.append(copy.outputs.pop())
+        copy.remove(nodes)
+        self.graph.extend(nodes)
+        while copy.initializers:
+            self.graph.register_initializer(copy.initializers.popitem()[1])
+        return str(self.maps[-1].name)
 
-    def reduce(self, image: str, size: Pair, smaller: Pair, ratio: Fraction) -> str:
+    def reduce(self, image: ir.Value, size: Pair, smaller: Pair, ratio: Fraction) -> ir.Value:
         """A strided convolution makes each phase of the smaller level, and the phases are interleaved."""
         filters, margin = phase_filters(ratio, first=self.level == 0)
         self.level += 1
-        (phases, taps), stride, planes = filters.shape, ratio.numerator, self.frame.planes
+        (phases, taps), stride, channels = filters.shape, ratio.numerator, self.frame.channels
         kernels = np.einsum("ay,bx->abyx", filters, filters).reshape(-1, 1, taps, taps)
         ends, inside = [], []
         for old, new in zip(size, smaller, strict=True):
@@ -110,22 +116,13 @@ class _Graph:
             ends.append(max(int(pixels.max()) + 1 - old, 0))
             inside.append((filters @ ((pixels >= 0) & (pixels < old)).T).clip(min=LEAST_INSIDE))
         gains = 1 / np.einsum("ay,bx->abyx", *inside)  # make up for the weights that fall beyond an edge
-        kernels = np.tile(kernels, (planes, 1, 1, 1)).astype(np.float32)
-        gains = np.tile(gains.reshape(1, -1, *gains.shape[2:]), (1, planes, 1, 1)).astype(np.float32)
+        kernels = np.tile(kernels, (channels, 1, 1, 1)).astype(np.float32)
+        gains = np.tile(gains.reshape(1, -1, *gains.shape[2:]), (1, channels, 1, 1)).astype(np.float32)
         pads = [margin, margin, *ends]
-        image = self._node("Conv", image, kernels, strides=[stride] * 2, pads=pads, group=planes)
+        image = self._node("Conv", image, kernels, strides=[stride] * 2, pads=pads, group=channels)
         image = self._node("Mul", image, gains)
         image = self._node("DepthToSpace", image, blocksize=phases, mode="CRD")
-        return self._node("Slice", image, np.array([0, 0]), np.array(smaller), np.array([2, 3]))
+        return self._node("Slice", image, [0, 0], smaller, [2, 3])
 
-    def model(self) -> onnx.ModelProto:
-        return helper.make_model(
-            self.graph, opset_imports=self.network.opset_import, ir_version=self.network.ir_version
-        )
-
-    def _node(self, operator: str, source: str, *constants: np.ndarray, **attributes: Any) -> str:
-        name = f"pyramid{self.level}/{operator}"
-        names = [f"{name}/{index}" for index in range(len(constants))]
-        self.graph.initializer.extend(map(numpy_helper.from_array, constants, names))
-        self.graph.node.append(helper.make_node(operator, [source, *names], [name], name, **attributes))
-        return name
+    def _node(self, operator: str, *inputs: Any, **attributes: Any) -> ir.Value:
+        return self.add(operator, *inputs, name=f"pyramid{self.level}/{operator}", **attributes)

@@ -75,13 +75,13 @@ def label_regions(
     paths, (given, layout) = require_images(images), read_image_model(model, preprocessing)
     frames = read_frames(paths, given.model, given.preprocessing)
     program = setup.compile(given.model, frames)
-    output, plane_axis = program.boundary.outputs[0], 1 if layout.planes_first else -1
+    output, channel_axis = program.boundary.outputs[0], 1 if layout.channels_first else -1
     _class_maps(
-        np.zeros(np.abs(output.shape), output.dtype), plane_axis
+        np.zeros(np.abs(output.shape), output.dtype), channel_axis
     )  # a refusal need not wait for the run
     result = setup.run(program, frames)
-    maps = _class_maps(result.outputs[output.name], plane_axis)
-    rows, columns = frames.shape[2:] if layout.planes_first else frames.shape[1:3]
+    maps = _class_maps(result.outputs[output.name], channel_axis)
+    rows, columns = frames.shape[2:] if layout.channels_first else frames.shape[1:3]
     crop = (columns, rows) if given.preprocessing and given.preprocessing.fit == "crop" else None
     names = classes or given.classes
     return [
@@ -90,12 +90,12 @@ def label_regions(
     ]
 
 
-def _class_maps(output: np.ndarray, plane_axis: int) -> np.ndarray:
+def _class_maps(output: np.ndarray, channel_axis: int) -> np.ndarray:
     numbered = output.dtype.kind in "iub"
-    if output.ndim == 4 and 1 < output.shape[plane_axis] < output[0].size:
-        return output.argmax(axis=plane_axis)
-    if numbered and (output.ndim == 3 or (output.ndim == 4 and output.shape[plane_axis] == 1)):
-        return (output.squeeze(plane_axis) if output.ndim == 4 else output).astype(np.int64)
+    if output.ndim == 4 and 1 < output.shape[channel_axis] < output[0].size:
+        return output.argmax(axis=channel_axis)
+    if numbered and (output.ndim == 3 or (output.ndim == 4 and output.shape[channel_axis] == 1)):
+        return (output.squeeze(channel_axis) if output.ndim == 4 else output).astype(np.int64)
     raise CnpError(
         f"the model's first output is {output.dtype} {list(output.shape[1:])}; labelling needs a map of "
         "class numbers, or one with a score for each of at least two classes"

@@ -16,7 +16,7 @@ from cnp.compiler.pipeline import Source, compile_model, read_model
 from cnp.data.images import Layout, image_layout
 from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import File
-from cnp.microcode.arithmetic import STATE_BITS
+from cnp.microcode.arithmetic import ACTIVATION_BITS
 from cnp.microcode.errors import CnpError
 from cnp.program.program import Program
 from cnp.runtime.batch import Result
@@ -32,7 +32,7 @@ class Setup:
     """As in `cnp.compile` and in calling a `Network`."""
 
     target: File = DEFAULT_TARGET
-    state_bits: int = STATE_BITS
+    state_bits: int = ACTIVATION_BITS
     backend: Literal["rtl", "reference"] = "rtl"
     device: Board | File | None = None
 
@@ -41,7 +41,7 @@ class Setup:
         target = load_target(os.fspath(self.target))
         log.info("Compiling for %s", target.name)
         chosen = frames[:: -(-len(frames) // MOST_CALIBRATED)]
-        program, accuracy = compile_model(model, chosen, target, state_bits=self.state_bits)
+        program, accuracy = compile_model(model, chosen, target, activation_bits=self.state_bits)
         if warning := replace(accuracy, doubts=[]).warning:  # the doubts are about other inputs than these
             log.warning("%s", warning)
         return program
@@ -60,6 +60,6 @@ def read_image_model(source: Source, preprocessing: Preprocessing | None) -> tup
     layout = image_layout(inputs[0]) if len(inputs) == 1 else None
     if not layout or len(inputs[0].shape or ()) != 4:
         raise CnpError(
-            "the model must have one input: a batch of images with 1, 3 or 4 planes, first or last"
+            "the model must have one input: a batch of images with 1, 3 or 4 channels, first or last"
         )
     return replace(given, preprocessing=preprocessing or given.preprocessing), layout

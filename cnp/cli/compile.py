@@ -14,9 +14,9 @@ log = logging.getLogger(__name__)
 
 
 def main(options: Namespace) -> None:
-    check_output(options.output, filter(None, [options.model, options.classes, *options.calibrate]))
+    check_output(options.output, filter(None, [options.model, options.classes, *(options.calibrate or ())]))
     preprocessing, classes = preprocessing_from(options), classes_from(options)
-    log.info("Compiling %s for %s", options.model, options.target)
+    log.info("Compiling %s", options.model)
     network = cnp.compile(
         options.model,
         options.calibrate,
@@ -30,8 +30,8 @@ def main(options: Namespace) -> None:
     if classes and not any(len(classes) in port.shape or port.dtype.kind in "iu" for port in outputs):
         log.warning("%s has %d names, but no output has so many classes", options.classes, len(classes))
     network.save(options.output)
-    assert network.accuracy
-    print_facts(program_facts(network.program) | {"Accuracy": network.accuracy.describe()})
+    accuracy = network.accuracy.describe() if network.accuracy else f"the same bits as {options.model}"
+    print_facts(program_facts(network.program) | {"Accuracy": accuracy})
 
 
 def classes_from(options: Namespace) -> tuple[str, ...]:

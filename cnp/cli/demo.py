@@ -12,7 +12,7 @@ from cnp.microcode.errors import CnpError
 
 SHADES = np.array(list(" .+#"))
 LETTER = (4, 2)  # the rows and columns of pixels that one letter covers
-ABREAST = 5
+DIGITS_A_ROW = 5
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ def main(options: Namespace) -> None:
         [*_draw(digit), f"RTL reads {found}" + ("" if found == label else f" ({label})")]
         for digit, found, label in zip(demo.digits, classes, demo.labels, strict=True)
     ]
-    for first in range(0, len(pictures), ABREAST):
-        for lines in zip(*pictures[first : first + ABREAST], strict=True):
+    for first in range(0, len(pictures), DIGITS_A_ROW):
+        for lines in zip(*pictures[first : first + DIGITS_A_ROW], strict=True):
             print("".join(line.center(16) for line in lines).rstrip())
     print()
     program = demo.network.program

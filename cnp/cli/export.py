@@ -5,6 +5,7 @@ from argparse import Namespace
 
 import cnp
 from cnp.data.writing import write_folder
+from cnp.runtime.upgrade import up_to_date
 from cnp.tools.export import c_files
 
 
@@ -13,4 +14,5 @@ def main(options: Namespace) -> None:
     if options.no_tail:
         network = network.without_tail()
     name = options.name or re.sub(r"[^A-Za-z0-9]+", "_", options.program.stem)
-    print(*write_folder(options.output, c_files(network.program, name)), sep="\n")
+    program = network.program if options.as_compiled else up_to_date(network.program)
+    print(*write_folder(options.output, c_files(program, name)), sep="\n")

@@ -21,7 +21,8 @@ def main(options: Namespace) -> None:
     if options.commands:
         from cnp.tools.report.commands import listing, schedule_of  # the scheduler is not on a board
 
-        print_table(("Number", "Command", "Layer", "After", "Fields"), listing(schedule_of(program).commands))
+        _, planned = schedule_of(program)
+        print_table(("Number", "Command", "Layer", "After", "Fields"), listing(planned.commands))
         return
     print_facts(program_facts(program) | _stored_facts(program))
     print()
@@ -37,12 +38,8 @@ def main(options: Namespace) -> None:
 
 
 def _stored_facts(program: Program) -> dict[str, str]:
-    current = program.fingerprint == program.machine.fingerprint
-    return {
-        "Fingerprint": f"{program.fingerprint:08x}"
-        + ("" if current else " (another release's hardware; here it runs only on the reference)"),
-        "Classes": f"{len(program.classes)} named",
-    }
+    note = "" if program.is_current else " (another release's core; it is scheduled again for this one's)"
+    return {"Fingerprint": f"{program.fingerprint:08x}{note}", "Classes": f"{len(program.classes)} named"}
 
 
 def _port_rows(program: Program) -> Iterable[tuple[object, ...]]:
@@ -54,7 +51,7 @@ def _port_rows(program: Program) -> Iterable[tuple[object, ...]]:
 
 def _layer_row(layer: FixedLayer, target: FixedTensor) -> tuple[object, ...]:
     geometry = layer.geometry
-    steps = target.scale[geometry.target.first_plane :][: geometry.planes]
+    steps = target.scale[geometry.target.first_channel :][: geometry.channels]
     return (
         layer.name,
         _operation(layer),

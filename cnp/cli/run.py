@@ -13,7 +13,6 @@ from cnp.cli.text import print_facts, print_table, speed
 from cnp.data.inputs import shape_text
 from cnp.data.samples import image_files
 from cnp.data.writing import check_output, write_arrays
-from cnp.program.program import Program
 
 # What each of the core's counters says that the convolvers were doing.
 ACTIVITIES = {
@@ -40,16 +39,15 @@ def main(options: Namespace) -> None:
     if options.output:
         write_arrays(options.output, result.outputs)
     if options.json:
-        print(
-            json.dumps(_report(network.program, result) | ({"images": images} if images else {}), default=str)
-        )
+        print(json.dumps(_report(result) | ({"images": images} if images else {}), default=str))
         return
     if not options.output:
-        _print_outputs(network.program, result, images)
-    print_facts(_facts(network.program, result))
+        _print_outputs(result, images)
+    print_facts(_facts(result))
 
 
-def _report(program: Program, result: cnp.Result) -> dict[str, object]:
+def _report(result: cnp.Result) -> dict[str, object]:
+    program = result.program
     report: dict[str, object] = {
         "target": program.target,
         "clock_mhz": program.clock_mhz,
@@ -65,7 +63,8 @@ def _report(program: Program, result: cnp.Result) -> dict[str, object]:
     return report
 
 
-def _facts(program: Program, result: cnp.Result) -> dict[str, str]:
+def _facts(result: cnp.Result) -> dict[str, str]:
+    program = result.program
     facts = {"Samples": f"{len(result.counters):,}", "Saturated": f"{result.saturated:,} values"}
     if result.cycles:
         facts["Measured"] = speed(program, fmean(result.cycles))
@@ -80,9 +79,9 @@ def _facts(program: Program, result: cnp.Result) -> dict[str, str]:
     return facts
 
 
-def _print_outputs(program: Program, result: cnp.Result, images: Sequence[object]) -> None:
+def _print_outputs(result: cnp.Result, images: Sequence[object]) -> None:
     """A row for each image, or else for each sample."""
-    count = len(images) or len(result.counters)
+    program, count = result.program, len(images) or len(result.counters)
     columns = [
         [_summary(part, program.classes) for part in np.split(values, count)]
         if len(values) % count == 0 and -1 not in port.shape

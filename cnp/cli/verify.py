@@ -9,8 +9,10 @@ from cnp.cli.options import given
 from cnp.cli.text import print_facts, printable
 from cnp.data.samples import read_samples
 from cnp.data.writing import check_output, write_folder, write_whole
+from cnp.graph.validation import validated, validating
 from cnp.microcode.errors import CnpError
 from cnp.runtime.batch import warn_of_ranges
+from cnp.runtime.upgrade import up_to_date
 from cnp.tools.verify.baseline import Baseline, save_baseline
 from cnp.tools.verify.results import Result
 from cnp.tools.verify.samples import SampleCase
@@ -23,6 +25,7 @@ DEFAULT_CYCLES = range(10_000)
 SHOWN_FAILURES = 10
 
 
+@validating()
 def main(options: Namespace) -> None:
     _check_options(options)
     samples = _sample_cases(options) if options.network else []
@@ -109,6 +112,8 @@ def _sample_cases(options: Namespace) -> list[SampleCase]:
     if _is_program(options):
         network = cnp.load(options.network)
         program = (network.without_tail() if options.no_tail else network).program
+        validated(program.graph, "quantise")
+        program = program if options.device else up_to_date(program)
     else:
         settings = given(options, "target", "state_bits")
         program = cnp.compile(options.network, options.data, allow_inaccurate=True, **settings).program

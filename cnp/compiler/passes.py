@@ -1,67 +1,99 @@
-"""Schedules a fixed-point graph for one machine: layouts, tiles, commands, and the C that issues them."""
+"""Every pass of the compiler, by name and in order: ONNX -> real graph -> fixed-point graph -> commands -> C.
 
-from dataclasses import dataclass
+A new pass over a graph goes into REAL_PASSES or FIXED_PASSES. It returns a new graph, which is validated.
+"""
 
-from cnp.compiler.codegen.commands import Command, Section, add_waits, add_weights
+from collections.abc import Mapping, Sequence
+
+import onnx
+
+from cnp.compiler.codegen.commands import Schedule, Section, add_waits, add_weights
 from cnp.compiler.codegen.emit import Emitter
-from cnp.compiler.codegen.image import ConstantData, aligned, place_tensors
+from cnp.compiler.codegen.image import ConstantData, place_tensors
 from cnp.compiler.codegen.source import c_source
 from cnp.compiler.codegen.timing import predict_cycles
+from cnp.compiler.importer.folding import fold_constants
+from cnp.compiler.importer.lowering import lower
+from cnp.compiler.importer.partition import partition
 from cnp.compiler.mapping.layouts import choose_blocks
 from cnp.compiler.mapping.planner import Planner
-from cnp.compiler.rewrite.rewrites import rewrite
-from cnp.compiler.tiling.search import Arrangement, Search
+from cnp.compiler.optimise import fusion
+from cnp.compiler.optimise.trimming import trim_unread
+from cnp.compiler.quantise.accuracy_check import Accuracy
+from cnp.compiler.quantise.gating import split_gates
+from cnp.compiler.quantise.model import AMPLE_DB, WORTHWHILE_DB, checked_quantiser
+from cnp.compiler.rewrite.operands import separate_operands
+from cnp.compiler.rewrite.reorder import reorder_channels
+from cnp.compiler.rewrite.sums import sums_as_convolutions
+from cnp.compiler.tiling.search import Search
+from cnp.data.inputs import Sample
+from cnp.graph.boundary import Boundary
 from cnp.graph.fixed import FixedGraph
+from cnp.graph.real import RealGraph
 from cnp.graph.uses import Uses
+from cnp.graph.validation import validated
+from cnp.microcode.arithmetic import ACTIVATION_BITS
 from cnp.microcode.build import build_code
-from cnp.microcode.commands import Region
 from cnp.microcode.machine import Machine
-from cnp.program.executable import DramTensor, Executable
+from cnp.program.executable import Executable, region_sizes
+
+REAL_PASSES = (
+    fusion.fuse_postprocessing,
+    fusion.fold_affine_layers,
+    trim_unread,
+    fusion.fuse_elementwise,  # again, since trimming leaves some layers reading all of their source
+    fusion.concatenate_in_place,
+)
+FIXED_PASSES = (sums_as_convolutions, separate_operands, reorder_channels)
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """The same graph and machine always give the same one."""
+def import_model(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> tuple[RealGraph, Boundary]:
+    """`shapes` gives the whole shape of each input, batch axis included."""
+    network = fold_constants(model, shapes)
+    graph, boundary = lower(network, *partition(network))
+    validated(graph, "lower")
+    for each in REAL_PASSES:
+        graph = validated(each(graph), each.__name__)
+    return graph, boundary
 
-    graph: FixedGraph  # as it is scheduled: operands may be copied, and planes reordered
-    arrangement: Arrangement  # the stages, and what lies where in the scratchpad
-    sections: list[Section]  # one for each stage
-    dram: dict[str, DramTensor]
-    data: ConstantData
 
-    @property
-    def commands(self) -> list[Command]:
-        return [command for section in self.sections for command in section.commands]
+def quantise_model(
+    model: onnx.ModelProto, graph: RealGraph, boundary: Boundary, samples: Sequence[Sample], bits: int
+) -> tuple[FixedGraph, Accuracy]:
+    """`graph` and `boundary` are the imported `model`. The result is the same for every target."""
+    quantise = checked_quantiser(model, graph, boundary, samples, bits)
+    fixed, accuracy = quantise(graph)
+    # Gates cost cycles, so only a network that needs them gets them.
+    coarse = accuracy.bits == ACTIVATION_BITS and accuracy.decibels < AMPLE_DB
+    if coarse and (gated := validated(split_gates(graph), "split_gates")) is not graph:
+        better, reached = quantise(gated)
+        if reached.decibels > accuracy.decibels + WORTHWHILE_DB:
+            fixed, accuracy = better, reached
+    return validated(fixed, "quantise"), accuracy
 
 
 def plan(graph: FixedGraph, machine: Machine) -> Schedule:
-    uses = Uses(rewrite(graph, machine))
-    planner, data = Planner(machine), ConstantData()
+    for each in FIXED_PASSES:
+        graph = validated(each(graph, machine), each.__name__)
+    uses, planner, data = Uses(graph), Planner(machine), ConstantData()
     blocks = choose_blocks(uses, planner)
     arrangement = Search(uses, blocks, planner).best()
-    dram = place_tensors(uses, blocks, [placed.tiling.stage for placed in arrangement.stages], data)
+    dram = place_tensors(uses, blocks, [placed.tiling.fused for placed in arrangement.fusion_groups], data)
     emitter = Emitter(arrangement, blocks, dram, data, planner)
-    sections = [Section(placed.tiling, emitter.stage(placed)) for placed in arrangement.stages]
-    planned = Schedule(uses.graph, arrangement, sections, dram, data)
+    sections = [Section(placed.tiling, emitter.commands(placed)) for placed in arrangement.fusion_groups]
+    planned = Schedule(graph, arrangement, sections, dram, data)
     add_weights(planned.commands, data)
     add_waits(planned.commands)
     return planned
 
 
-def schedule(graph: FixedGraph, machine: Machine) -> Executable:
-    return link(plan(graph, machine), machine)
-
-
 def link(planned: Schedule, machine: Machine) -> Executable:
     source = c_source(planned.sections)
     image = build_code(source) + planned.data.content()
-    sizes = dict.fromkeys(Region, 0)
-    for tensor in planned.dram.values():
-        sizes[tensor.region] = max(sizes[tensor.region], aligned(tensor.offset + tensor.size))
-    return Executable(
-        image=image,
-        source=source,
-        region_sizes=sizes | {Region.PROGRAM: len(image)},
-        ports={name: planned.dram[name] for name in (*planned.graph.inputs, *planned.graph.outputs)},
-        predicted_cycles=predict_cycles(planned.commands, machine),
-    )
+    ports = {name: planned.dram[name] for name in (*planned.graph.inputs, *planned.graph.outputs)}
+    cycles = predict_cycles(planned.commands, machine)
+    return Executable(image, source, region_sizes(image, planned.dram.values()), ports, cycles)
+
+
+def schedule(graph: FixedGraph, machine: Machine) -> Executable:
+    return link(plan(graph, machine), machine)

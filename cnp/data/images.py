@@ -13,23 +13,23 @@ from cnp.data.inputs import DataError, ModelInput, sample_shape, shape_text
 from cnp.data.preprocessing import Preprocessing
 
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of planes
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 BILINEAR = 2  # by its number, as PYNQ's Pillow 9.0 has no Image.Resampling
 
 log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
-    planes_first: bool
+    channels_first: bool
     rows: int | None
     columns: int | None
-    planes: int
+    channels: int
 
     @property
     def shape(self) -> tuple[Any, ...]:
         """Of a batch of one."""
         size = (self.rows, self.columns)
-        return (1, self.planes, *size) if self.planes_first else (1, *size, self.planes)
+        return (1, self.channels, *size) if self.channels_first else (1, *size, self.channels)
 
 
 def find_images(path: Path) -> list[Path]:
@@ -56,18 +56,18 @@ def read_images(paths: Sequence[Path], model_input: ModelInput, preprocessing: P
     if not layout:
         raise DataError(
             f"the input {model_input.name!r} has the shape {shape_text(model_input.shape or ())}, which does "
-            "not show how an image of 1, 3 or 4 planes goes in; give a .npy array instead"
+            "not show how an image of 1, 3 or 4 channels goes in; give a .npy array instead"
         )
-    _, rows, columns, planes = layout
+    _, rows, columns, channels = layout
     values, resized, transparent = [], [], []
     for path in paths:
         image = _open(path)
         rows, columns = rows or image.height, columns or image.width
         if image.size != (columns, rows):
             resized.append(path)
-        if planes < 4 and _shows_through(image):
+        if channels < 4 and _shows_through(image):
             transparent.append(path)
-        values.append(_pixels(image, (columns, rows), planes, preprocessing.fit))
+        values.append(_pixels(image, (columns, rows), channels, preprocessing.fit))
     for changed, change in (
         (resized, f"resized to {columns}x{rows} ({preprocessing.fit})"),
         (transparent, "read with transparency ignored"),
@@ -80,19 +80,19 @@ def read_images(paths: Sequence[Path], model_input: ModelInput, preprocessing: P
 def preprocess(
     pictures: Iterable[np.ndarray], model_input: ModelInput, layout: Layout, preprocessing: Preprocessing
 ) -> np.ndarray:
-    """Each picture is [rows, columns, planes], from 0 to 255."""
+    """Each picture is [rows, columns, channels], from 0 to 255."""
     stacked = np.stack([preprocessing.apply(pixels) for pixels in pictures])
     if np.dtype(model_input.dtype).kind in "iu":
         stacked = np.rint(stacked)
-    return stacked.transpose(0, 3, 1, 2) if layout.planes_first else stacked
+    return stacked.transpose(0, 3, 1, 2) if layout.channels_first else stacked
 
 
 def read_picture(
-    path: Path, size: tuple[int, int] | None = None, fit: str = "stretch", planes: int = 3
+    path: Path, size: tuple[int, int] | None = None, fit: str = "stretch", channels: int = 3
 ) -> Image.Image:
     """In RGB, or RGBA, to draw on. `size` is columns and rows, by default the image's own."""
     image = _open(path)
-    return Image.fromarray(np.rint(_pixels(image, size or image.size, planes, fit)).astype(np.uint8))
+    return Image.fromarray(np.rint(_pixels(image, size or image.size, channels, fit)).astype(np.uint8))
 
 
 def image_layout(model_input: ModelInput) -> Layout | None:
@@ -130,15 +130,15 @@ def _shows_through(image: Image.Image) -> bool:
     return _may_have_alpha(image) and bool(np.asarray(image.convert("RGBA"))[..., 3].min() < 255)
 
 
-def _pixels(image: Image.Image, size: tuple[int, int], planes: int, fit: str) -> NDArray[np.float32]:
-    """[rows, columns, planes], from 0 to 255."""
+def _pixels(image: Image.Image, size: tuple[int, int], channels: int, fit: str) -> NDArray[np.float32]:
+    """[rows, columns, channels], from 0 to 255."""
     deep_grey = image.mode.startswith("I")  # Pillow would clip its 16 bits, not scale them
     if deep_grey:
         image = Image.fromarray(np.asarray(image, np.float32) / np.float32(65535 / 255))
     else:
-        image = image.convert("RGBA" if _may_have_alpha(image) else "RGB").convert(MODES[planes])
+        image = image.convert("RGBA" if _may_have_alpha(image) else "RGB").convert(MODES[channels])
     resize = ImageOps.fit if fit == "crop" else Image.Image.resize
     pixels = np.asarray(resize(image, size, BILINEAR), np.float32)
     if deep_grey:
-        return np.stack([pixels, pixels, pixels, np.full_like(pixels, 255)][:planes], axis=-1)
+        return np.stack([pixels, pixels, pixels, np.full_like(pixels, 255)][:channels], axis=-1)
     return np.atleast_3d(pixels)

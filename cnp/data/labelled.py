@@ -65,19 +65,19 @@ def _from_arrays(
 
 
 def _as_input(values: np.ndarray, model_input: ModelInput, preprocessing: Preprocessing | None) -> np.ndarray:
-    """Data sets keep pictures as bytes, with any planes last. With preprocessing, those are pixels."""
+    """Data sets keep pictures as bytes, with any channels last. With preprocessing, those are pixels."""
     layout = image_layout(model_input)
     if not layout or values.ndim not in (3, 4):
         return values
-    if values.ndim == 3 and layout.planes == 1:
-        values = values[:, np.newaxis] if layout.planes_first else values[..., np.newaxis]
+    if values.ndim == 3 and layout.channels == 1:
+        values = values[:, np.newaxis] if layout.channels_first else values[..., np.newaxis]
     if not preprocessing or values.dtype != np.uint8 or values.ndim == 3:
         return values
-    preprocessing.check_planes(layout.planes)
-    if values.shape[-1] != layout.planes:
+    preprocessing.check_channels(layout.channels)
+    if values.shape[-1] != layout.channels:
         values = values.transpose(0, 2, 3, 1)
-    if values.shape[-1] != layout.planes:
-        raise DataError(f"the pictures do not have the model's {layout.planes} plane(s), first or last")
+    if values.shape[-1] != layout.channels:
+        raise DataError(f"the pictures do not have the model's {layout.channels} channel(s), first or last")
     return preprocess(values, model_input, layout, preprocessing)
 
 

@@ -15,7 +15,7 @@ FITS = ("stretch", "crop")
 class Preprocessing:
     """input = (pixel * scale - mean) / std, where a pixel runs from 0 to 255.
 
-    `mean` and `std` have one value, or one for each plane in the model's order, so after `bgr`.
+    `mean` and `std` have one value, or one for each channel in the model's order, so after `bgr`.
     An image of another size than the input is stretched to it, or scaled and cropped at its centre.
     """
 
@@ -34,17 +34,17 @@ class Preprocessing:
         if self.fit not in FITS:
             raise CnpError(f"preprocessing: fit must be {' or '.join(FITS)}, not {self.fit!r}")
 
-    def check_planes(self, planes: int) -> None:
+    def check_channels(self, channels: int) -> None:
         for name, values in (("mean", self.mean), ("std", self.std)):
-            if len(values) not in (1, planes):
+            if len(values) not in (1, channels):
                 raise CnpError(
                     f"preprocessing: {name} has {len(values)} values, but the model's input has "
-                    f"{planes} plane(s); give one value, or one for each plane"
+                    f"{channels} channel(s); give one value, or one for each channel"
                 )
 
     def apply(self, pixels: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Takes and gives [rows, columns, planes]; the planes come as grey, RGB or RGBA."""
-        planes = pixels.shape[-1]
-        if self.bgr and planes >= 3:
-            pixels = pixels[..., [2, 1, 0, *range(3, planes)]]
+        """Takes and gives [rows, columns, channels]; the channels come as grey, RGB or RGBA."""
+        channels = pixels.shape[-1]
+        if self.bgr and channels >= 3:
+            pixels = pixels[..., [2, 1, 0, *range(3, channels)]]
         return ((pixels.astype(np.float64) * self.scale - self.mean) / self.std).astype(np.float32)

@@ -19,7 +19,9 @@ def read_samples(
     if not inputs:
         raise DataError("the model has no inputs, so there is nothing to compute")
     if preprocessing and (layout := images.image_layout(inputs[0])):
-        preprocessing.check_planes(layout.planes)  # even for arrays, so that a program never stores a misfit
+        preprocessing.check_channels(
+            layout.channels
+        )  # even for arrays, so that a program never stores a misfit
     if files := image_files(data):
         if len(inputs) > 1:
             names = [model_input.name for model_input in inputs]

@@ -1,4 +1,4 @@
-"""The host's part of a network: reordering inputs and outputs, and a tail such as a Softmax."""
+"""The host's part of a network: reordering inputs and outputs, and a subgraph such as a Softmax."""
 
 import io
 import json
@@ -33,19 +33,19 @@ class Placement:
 
     port: Port
     tensors: dict[str, Shape]
-    # Row, column and plane, each of which broadcasts to the port's shape. Planes are numbered
+    # Row, column and channel, each of which broadcasts to the port's shape. Channels are numbered
     # through all the tensors in turn.
     coordinates: Coordinates
 
     @cached_property
     def offsets(self) -> NDArray[np.intp]:
         """Of each element, in the tensors flattened and joined."""
-        rows, columns, planes = np.array(list(self.tensors.values()), np.intp).T
-        sizes = rows * columns * planes
-        starts = np.cumsum(sizes) - sizes - (np.cumsum(planes) - planes)
-        row, column, plane = self.coordinates
-        owner = np.repeat(np.arange(len(planes)), planes)[plane]
-        offsets = starts[owner] + plane + (row * columns[owner] + column) * planes[owner]
+        rows, columns, channels = np.array(list(self.tensors.values()), np.intp).T
+        sizes = rows * columns * channels
+        starts = np.cumsum(sizes) - sizes - (np.cumsum(channels) - channels)
+        row, column, channel = self.coordinates
+        owner = np.repeat(np.arange(len(channels)), channels)[channel]
+        offsets = starts[owner] + channel + (row * columns[owner] + column) * channels[owner]
         return np.broadcast_to(offsets, self.port.shape)
 
     def scatter(self, array: Array) -> dict[str, Array]:
@@ -67,10 +67,10 @@ class Boundary:
     inputs: list[Port]
     outputs: list[Port]
     feeds: list[Placement]  # the inputs that the device reads
-    results: list[Placement]  # what the device gives: outputs, and the tail's inputs
-    host_ops: list[str] = field(default_factory=list)  # the tail's operator types, each once
-    host_nodes: list[str] = field(default_factory=list)  # the tail's nodes, for people
-    tail: bytes = b""  # an ONNX model
+    results: list[Placement]  # what the device gives: outputs, and the host subgraph's inputs
+    host_ops: list[str] = field(default_factory=list)  # the host subgraph's operator types, each once
+    host_nodes: list[str] = field(default_factory=list)  # its nodes, for people
+    host_subgraph: bytes = b""  # an ONNX model
 
     def to_device(self, sample: Mapping[str, Array]) -> dict[str, Array]:
         """From one sample of each model input, the real value of each input tensor."""
@@ -84,30 +84,30 @@ class Boundary:
     ) -> dict[str, Array]:
         """From the real value of each output tensor, the model's outputs.
 
-        `sample` is what `to_device` was given. A tail may read it, as when it scales boxes by an
-        input that holds the image's size.
+        `sample` is what `to_device` was given. The host subgraph may read it, as when it scales boxes by
+        an input that holds the image's size.
         """
         arrays = {
             port.name: np.asarray(sample[port.name], port.dtype).reshape(port.shape)
             for port in self.inputs
-            if self.tail and sample is not None
+            if self.host_subgraph and sample is not None
         }
         arrays |= {result.port.name: result.gather(tensors) for result in self.results}
-        if self.tail:
+        if self.host_subgraph:
             names = [output.name for output in self._session.get_outputs()]
             feed = {wanted.name: arrays[wanted.name] for wanted in self._session.get_inputs()}
             arrays |= zip(names, self._session.run(names, feed), strict=True)
         return {port.name: arrays[port.name] for port in self.outputs}
 
-    def without_tail(self) -> "Boundary":
+    def without_host_subgraph(self) -> "Boundary":
         """Its outputs are the device's results."""
-        outputs = [result.port for result in self.results] if self.tail else self.outputs
+        outputs = [result.port for result in self.results] if self.host_subgraph else self.outputs
         return Boundary(self.inputs, outputs, self.feeds, self.results)
 
     @cached_property
     def _session(self) -> Any:
         try:
-            return open_session(self.tail)
+            return open_session(self.host_subgraph)
         except ImportError:
             raise CnpError(
                 f"the program leaves {', '.join(self.host_ops)} to the host, which needs onnxruntime, and "
@@ -129,7 +129,7 @@ class Boundary:
             "host_ops": self.host_ops,
             "host_nodes": self.host_nodes,
         }
-        blobs = [np.frombuffer(blob, np.uint8) for blob in (json.dumps(header).encode(), self.tail)]
+        blobs = [np.frombuffer(blob, np.uint8) for blob in (json.dumps(header).encode(), self.host_subgraph)]
         stream = io.BytesIO()
         np.savez_compressed(stream, *blobs, *(axis for each in placements for axis in each.coordinates))
         return stream.getvalue()
@@ -137,7 +137,7 @@ class Boundary:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Boundary":
         arrays = iter(np.load(io.BytesIO(data), allow_pickle=False).values())
-        header, tail = json.loads(next(arrays).tobytes()), next(arrays).tobytes()
+        header, host_subgraph = json.loads(next(arrays).tobytes()), next(arrays).tobytes()
         placements = [
             Placement(
                 _port(*port),
@@ -153,7 +153,7 @@ class Boundary:
             results=placements[header["feeds"] :],
             host_ops=header["host_ops"],
             host_nodes=header["host_nodes"],
-            tail=tail,
+            host_subgraph=host_subgraph,
         )
 
 

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from cnp.graph.geometry import Geometry, Shape
 from cnp.microcode.arithmetic import Function
 
-States = NDArray[np.int16]
+Words = NDArray[np.int16]
+Activations = Words
 Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
 class FixedTensor:
     shape: Shape
-    scale: NDArray[np.float64]  # for each plane, the real value of the integer 1
+    scale: NDArray[np.float64]  # for each channel, the real value of the integer 1
     bits: int = 16  # or 8: every value fits a byte, and DRAM holds it as one
 
 
@@ -29,7 +30,7 @@ class FixedLayer:
         IDENTITY  y = t
         LEAKY     y = t if t >= 0 else (t * slope + 2**14) >> 15
         TABLE     i, f = divmod(t + 32768, 256)
-                  y = knots[i] + (((knots[i + 1] - knots[i]) * f + 128) >> 8)
+                  y = breakpoints[i] + (((breakpoints[i + 1] - breakpoints[i]) * f + 128) >> 8)
         PRODUCT   y = (t * operand + 2**14) >> 15
         QUOTIENT  q = (|t| << 9) // |operand|, or 2**17 if that is 2**16 or more, or operand is 0
                   y = (q + 1) >> 1, negated if just one of t and operand is negative
@@ -44,10 +45,10 @@ class FixedLayer:
 
     name: str
     geometry: Geometry
-    weights: States
-    constants: dict[str, Integers]  # for every field of `commands.PLANE`, its value for each plane
+    weights: Words
+    constants: dict[str, Integers]  # for every field of `commands.CHANNEL`, its value for each channel
     function: Function = Function.IDENTITY
-    knots: States | None = None  # 257 values, whose differences fit 16 bits too
+    breakpoints: Activations | None = None  # 257 values, whose differences fit 16 bits too
 
 
 @dataclass(eq=False)
@@ -56,4 +57,4 @@ class FixedGraph:
     layers: list[FixedLayer]
     inputs: list[str]
     outputs: list[str]
-    constants: dict[str, States] = field(default_factory=dict)
+    constants: dict[str, Activations] = field(default_factory=dict)

@@ -18,7 +18,7 @@ class RealLayer:
 
     LEAKY multiplies negative arguments by `slope`, whose magnitude is below 2. TABLE is `curve`.
     PRODUCT and QUOTIENT multiply and divide by the operand. ROOT is the square root of what is
-    above zero. Subsampling takes a true maximum or mean. The arrays have one value a plane.
+    above zero. Subsampling takes a true maximum or mean. The arrays have one value a channel.
     """
 
     name: str  # for people: taken from the model's nodes, so any text at all
@@ -28,7 +28,7 @@ class RealLayer:
     gain: Reals | None = None
     function: Function = Function.IDENTITY
     slope: Reals | None = None
-    curve: Callable[[Reals], Reals] | None = None  # element by element, the same for every plane
+    curve: Callable[[Reals], Reals] | None = None  # element by element, the same for every channel
     low: float = -np.inf
     high: float = np.inf
 

@@ -5,14 +5,6 @@ from collections import defaultdict
 from cnp.graph.fixed import FixedGraph, FixedLayer
 
 
-def read_tensors(layer: FixedLayer) -> list[str]:
-    return [view.tensor for view in (layer.geometry.source, layer.geometry.operand) if view]
-
-
-def touched_tensors(layer: FixedLayer) -> list[str]:
-    return [*read_tensors(layer), layer.geometry.target.tensor]
-
-
 class Uses:
     def __init__(self, graph: FixedGraph) -> None:
         self.graph = graph
@@ -28,5 +20,5 @@ class Uses:
             self.sources[geometry.source.tensor].append(layer)
             if geometry.operand:
                 self.operands[geometry.operand.tensor].append(layer)
-            for name in touched_tensors(layer):
+            for name in layer.geometry.tensors:
                 self.lifetime[name] = range(self.lifetime.get(name, range(index, index)).start, index + 1)

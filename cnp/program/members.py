@@ -24,6 +24,10 @@ from cnp.program.program import Program
 
 MANIFEST, SOURCE, IMAGE, BOUNDARY = "manifest.json", "program.c", "image.bin", "boundary.npz"
 
+# The file's keys for the attributes that go by other names.
+KEYS = {"channels": "planes", "source_channels": "source_planes", "first_channel": "first_plane"}
+ATTRIBUTES = {key: attribute for attribute, key in KEYS.items()}
+
 Record = dict[str, Any]
 Store = Callable[[np.ndarray], str]  # gives the array's member
 Fetch = Callable[[str], np.ndarray]
@@ -93,7 +97,7 @@ def _graph_record(graph: FixedGraph, store: Store) -> Record:
             name: {**_pick(tensor, "shape", "bits"), "scale": store(tensor.scale)}
             for name, tensor in graph.tensors.items()
         },
-        "constants": {name: store(states) for name, states in graph.constants.items()},
+        "constants": {name: store(activations) for name, activations in graph.constants.items()},
         "layers": [
             {
                 "name": layer.name,
@@ -101,7 +105,7 @@ def _graph_record(graph: FixedGraph, store: Store) -> Record:
                 "weights": store(layer.weights),
                 "constants": {name: store(values) for name, values in layer.constants.items()},
                 "function": layer.function.name,
-                "knots": None if layer.knots is None else store(layer.knots),
+                "knots": None if layer.breakpoints is None else store(layer.breakpoints),
             }
             for layer in graph.layers
         ],
@@ -124,7 +128,7 @@ def _graph(record: Record, fetch: Fetch) -> FixedGraph:
                 weights=fetch(layer["weights"]),
                 constants={name: fetch(member) for name, member in layer["constants"].items()},
                 function=Function[layer["function"]],
-                knots=None if layer["knots"] is None else fetch(layer["knots"]),
+                breakpoints=None if layer["knots"] is None else fetch(layer["knots"]),
             )
             for layer in record["layers"]
         ],
@@ -135,26 +139,30 @@ def _geometry_record(geometry: Geometry) -> Record:
     views = _pick(geometry, "source", "target", "operand")
     return {
         **{
-            role: view and _pick(view, "tensor", "first_plane", "origin", "step")
+            role: view and _pick(view, "tensor", "first_channel", "origin", "step")
             for role, view in views.items()
         },
-        **_pick(geometry, "size", "planes", "source_planes", "groups", "kernel", "dilation"),
+        **_pick(geometry, "size", "channels", "source_channels", "groups", "kernel", "dilation"),
         "reduction": geometry.reduction.name,
         "subsample": _pick(geometry.subsample, "size", "by_max"),
     }
 
 
 def _geometry(record: Record) -> Geometry:
-    fields = _tuples(record)
+    fields = _attributes(record)
     for role in ("source", "target", "operand"):
-        fields[role] = record[role] and View(**_tuples(record[role]))
+        fields[role] = record[role] and View(**_attributes(record[role]))
     fields["reduction"] = Reduction[record["reduction"]]
     fields["subsample"] = Subsample(**_tuples(record["subsample"]))
     return Geometry(**fields)
 
 
-def _pick(holder: object, *keys: str) -> Record:
-    return {key: getattr(holder, key) for key in keys}
+def _pick(holder: object, *names: str) -> Record:
+    return {KEYS.get(name, name): getattr(holder, name) for name in names}
+
+
+def _attributes(record: Record) -> Record:
+    return {ATTRIBUTES.get(key, key): value for key, value in _tuples(record).items()}
 
 
 def _tuples(record: Record) -> Record:

@@ -1,6 +1,6 @@
 """Everything that is needed to run one network, on the reference or on one machine."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,15 +15,23 @@ from cnp.program.executable import Executable
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Program:
     graph: FixedGraph
-    boundary: Boundary
+    boundary: Boundary = field(default_factory=lambda: Boundary([], [], [], []))
     executable: Executable
     machine: Machine
     fingerprint: int  # the machine's when it was compiled; a later release may give it another
-    target: str
-    clock_mhz: float
+    target: str = ""
+    clock_mhz: float = 0
     preprocessing: Preprocessing | None = None  # without it, images are refused
     classes: tuple[str, ...] = ()
     calibrated: dict[str, tuple[float, float]] = field(default_factory=dict)  # each input's range
+
+    @property
+    def is_current(self) -> bool:
+        """This release's core for its machine runs it as it is."""
+        return self.fingerprint == self.machine.fingerprint
+
+    def with_schedule(self, executable: Executable, machine: Machine) -> "Program":
+        return replace(self, executable=executable, machine=machine, fingerprint=machine.fingerprint)
 
     @property
     def multiply_accumulates(self) -> int:

@@ -13,7 +13,7 @@ Observer = Callable[[RealLayer, Reals, Reals], None]
 
 
 def evaluate_real(graph: RealGraph, inputs: Mapping[str, Reals]) -> dict[str, Reals]:
-    """The outputs for inputs [samples, rows, columns, planes], in single precision if they all are."""
+    """The outputs for inputs [samples, rows, columns, channels], in single precision if they all are."""
     tensors = dict(inputs)
     for _ in run_layers(graph, tensors):
         pass
@@ -50,7 +50,7 @@ def _run_layer(
     subsample = layer.geometry.subsample
     merged = subsample.size[0] * subsample.size[1]
 
-    def tail(sums: Array, operand: Array | None) -> Array:
+    def postprocess(sums: Array, operand: Array | None) -> Array:
         arguments = sums + bias
         if layer.gain is not None and operand is not None:
             arguments += layer.gain.astype(dtype) * operand
@@ -63,7 +63,7 @@ def _run_layer(
             return merge_blocks(results, subsample.size, np.maximum)
         return merge_blocks(results, subsample.size, np.add) / merged
 
-    apply_layer(layer.geometry, layer.weights.astype(dtype, copy=False), tensors, tail, -np.inf)
+    apply_layer(layer.geometry, layer.weights.astype(dtype, copy=False), tensors, postprocess, -np.inf)
 
 
 def _apply(layer: RealLayer, arguments: Array, operand: Array | None) -> Array:

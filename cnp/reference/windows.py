@@ -1,6 +1,6 @@
 """Slides a layer's window, for real and fixed-point graphs alike.
 
-Arrays here are [samples, rows, columns, planes].
+Arrays here are [samples, rows, columns, channels].
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,50 +10,37 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
-from cnp.graph.geometry import Geometry, Pair, Shape, View
+from cnp.graph.geometry import Geometry, Pair, Shape
 from cnp.microcode.arithmetic import Reduction
 
 Array = NDArray[Any]
-Tail = Callable[[Array, Array | None], Array]  # sums and their operands -> subsampled results
+Postprocess = Callable[[Array, Array | None], Array]  # sums and their operands -> subsampled results
 
-BAND_VALUES = 1 << 17  # unfolded at a time, so that the temporaries stay in the cache
+BAND_VALUES = 1 << 17  # in an im2col matrix at a time, so that the temporaries stay in the cache
 BAND_PIXELS = 256  # but with fewer positions than this, a matrix product waits for its weights
 
 
 def apply_layer(
-    geometry: Geometry, weights: Array, tensors: Mapping[str, Array], tail: Tail, lowest: float
+    geometry: Geometry, weights: Array, tensors: Mapping[str, Array], postprocess: Postprocess, lowest: float
 ) -> None:
     """Fills the layer's part of its target. Sums take the type of `weights`; MAX pads with `lowest`."""
     source, target = tensors[geometry.source.tensor], tensors[geometry.target.tensor]
-    results = select(target, geometry.target, geometry.result_shape)
+    results = geometry.target.select(target, geometry.result_shape)
     operands = None
     if geometry.operand:
-        shape = Shape(*geometry.size, geometry.planes)
-        operands = select(tensors[geometry.operand.tensor], geometry.operand, shape)
+        shape = Shape(*geometry.size, geometry.channels)
+        operands = geometry.operand.select(tensors[geometry.operand.tensor], shape)
     reduce = _reducer(geometry, weights)
     padding = lowest if geometry.reduction == Reduction.MAX else 0
     merged = geometry.subsample.size[0]
     for samples, rows in _bands(geometry, len(target)):
         sums = reduce(_windows(source[samples], geometry, rows, padding, weights.dtype))
         operand = None if operands is None else operands[samples, rows]
-        results[samples, rows.start // merged : rows.stop // merged] = tail(sums, operand)
-
-
-def select(tensor: Array, view: View, shape: Shape) -> Array:
-    """The elements of a view that stays inside its tensor, without copying them."""
-    picks = [
-        slice(origin, origin + step * (count - 1) + 1, step or 1)
-        for origin, step, count in zip(view.origin, view.step, shape, strict=False)
-    ]
-    chosen = tensor[:, picks[0], picks[1], view.first_plane : view.first_plane + shape.planes]
-    expected = (*(count if step else 1 for step, count in zip(view.step, shape, strict=False)), shape.planes)
-    if chosen.shape[1:] != expected or min(view.origin) < 0:
-        raise ValueError(f"{shape} at {view} leaves a tensor of shape {tensor.shape[1:]}")
-    return chosen if expected == shape else np.broadcast_to(chosen, (len(tensor), *shape))
+        results[samples, rows.start // merged : rows.stop // merged] = postprocess(sums, operand)
 
 
 def merge_blocks(results: Array, size: Pair, merge: np.ufunc) -> Array:
-    """Folds each block of `size` rows and columns into one value."""
+    """Merges each block of `size` rows and columns into one value."""
     rows, columns = size
     parts = [results[..., y::rows, x::columns, :] for y in range(rows) for x in range(columns)]
     merged = parts[0]
@@ -64,12 +51,7 @@ def merge_blocks(results: Array, size: Pair, merge: np.ufunc) -> Array:
 
 def last_uses(geometries: Sequence[Geometry], kept: Sequence[str]) -> list[list[str]]:
     """For each layer, the tensors that nothing needs once it has run."""
-    last = {
-        view.tensor: index
-        for index, geometry in enumerate(geometries)
-        for view in (geometry.source, geometry.operand, geometry.target)
-        if view and view.tensor not in kept
-    }
+    last = {name: n for n, geometry in enumerate(geometries) for name in geometry.tensors if name not in kept}
     finished: list[list[str]] = [[] for _ in geometries]
     for name, index in last.items():
         finished[index].append(name)
@@ -79,10 +61,10 @@ def last_uses(geometries: Sequence[Geometry], kept: Sequence[str]) -> list[list[
 def _bands(geometry: Geometry, samples: int) -> Iterator[tuple[slice, slice]]:
     """Cuts the work into several whole samples, or some rows of one."""
     rows, columns = geometry.size
-    unfolded = geometry.source_planes
-    if not _is_planewise(geometry):
-        unfolded *= geometry.kernel[0] * geometry.kernel[1]
-    pixels = max(BAND_VALUES // max(unfolded, 4 * geometry.planes), BAND_PIXELS)
+    terms = geometry.source_channels
+    if not _is_channelwise(geometry):
+        terms *= geometry.kernel[0] * geometry.kernel[1]
+    pixels = max(BAND_VALUES // max(terms, 4 * geometry.channels), BAND_PIXELS)
     merged = geometry.subsample.size[0]
     height = -(-pixels // (columns * merged)) * merged
     together = max(height // rows, 1)
@@ -92,7 +74,7 @@ def _bands(geometry: Geometry, samples: int) -> Iterator[tuple[slice, slice]]:
 
 
 def _windows(source: Array, geometry: Geometry, rows: slice, padding: float, dtype: DTypeLike) -> Array:
-    """A view [samples, rows, columns, kernel rows, kernel columns, planes] of a padded copy."""
+    """A view [samples, rows, columns, kernel rows, kernel columns, channels] of a padded copy."""
     view = geometry.source
     counts = (rows.stop - rows.start, geometry.size[1])
     origin = (view.origin[0] + view.step[0] * rows.start, view.origin[1])
@@ -104,36 +86,36 @@ def _windows(source: Array, geometry: Geometry, rows: slice, padding: float, dty
         stop = max(min(origin[axis] + extents[axis], source.shape[axis + 1]), first)
         inside.append(slice(first, stop))
         placed.append(slice(first - origin[axis], stop - origin[axis]))
-    planes = slice(view.first_plane, view.first_plane + geometry.source_planes)
-    patch = np.full((len(source), *extents, geometry.source_planes), padding, dtype)
-    patch[:, placed[0], placed[1]] = source[:, inside[0], inside[1], planes]
-    sample, row, column, plane = patch.strides
+    channels = slice(view.first_channel, view.first_channel + geometry.source_channels)
+    patch = np.full((len(source), *extents, geometry.source_channels), padding, dtype)
+    patch[:, placed[0], placed[1]] = source[:, inside[0], inside[1], channels]
+    sample, row, column, channel = patch.strides
     steps = (row * view.step[0], column * view.step[1])
     taps = (row * geometry.dilation[0], column * geometry.dilation[1])
-    shape = (len(source), *counts, *geometry.kernel, geometry.source_planes)
-    return as_strided(patch, shape, (sample, *steps, *taps, plane), writeable=False)
+    shape = (len(source), *counts, *geometry.kernel, geometry.source_channels)
+    return as_strided(patch, shape, (sample, *steps, *taps, channel), writeable=False)
 
 
-def _is_planewise(geometry: Geometry) -> bool:
+def _is_channelwise(geometry: Geometry) -> bool:
     return geometry.reduction != Reduction.CONVOLVE or (
-        1 < geometry.groups == geometry.planes == geometry.source_planes
+        1 < geometry.groups == geometry.channels == geometry.source_channels
     )
 
 
 def _reducer(geometry: Geometry, weights: Array) -> Callable[[Array], Array]:
     """The function from windows to sums, with the weights laid out once for all the bands."""
     if geometry.reduction != Reduction.CONVOLVE:
-        fold = np.max if geometry.reduction == Reduction.MAX else np.sum
-        return lambda windows: fold(windows, axis=(3, 4)) * weights.ravel()
-    if _is_planewise(geometry):
+        pool = np.max if geometry.reduction == Reduction.MAX else np.sum
+        return lambda windows: pool(windows, axis=(3, 4)) * weights.ravel()
+    if _is_channelwise(geometry):
         taps = np.ascontiguousarray(weights[:, 0].transpose(1, 2, 0))
         return lambda windows: np.einsum("nyxijp,ijp->nyxp", windows, taps)
     groups = geometry.groups
-    matrices = weights.transpose(0, 2, 3, 1).reshape(groups, geometry.planes // groups, -1).swapaxes(1, 2)
+    matrices = weights.transpose(0, 2, 3, 1).reshape(groups, geometry.channels // groups, -1).swapaxes(1, 2)
 
     def multiply(windows: Array) -> Array:
         grouped = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
-        unfolded = np.ascontiguousarray(grouped).reshape(groups, -1, matrices.shape[1])
-        return (unfolded @ matrices).swapaxes(0, 1).reshape(*windows.shape[:3], geometry.planes)
+        im2col = np.ascontiguousarray(grouped).reshape(groups, -1, matrices.shape[1])
+        return (im2col @ matrices).swapaxes(0, 1).reshape(*windows.shape[:3], geometry.channels)
 
     return multiply

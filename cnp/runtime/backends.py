@@ -4,7 +4,7 @@ import threading
 from collections.abc import Mapping
 from typing import Protocol
 
-from cnp.graph.fixed import States
+from cnp.graph.fixed import Activations
 from cnp.program.program import Program
 from cnp.reference import evaluate
 from cnp.runtime.device import Counters
@@ -13,7 +13,9 @@ from cnp.runtime.device import Counters
 class Backend(Protocol):
     workers: int  # how many threads may call `run` at once
 
-    def run(self, inputs: Mapping[str, States], stop: threading.Event) -> tuple[dict[str, States], Counters]:
+    def run(
+        self, inputs: Mapping[str, Activations], stop: threading.Event
+    ) -> tuple[dict[str, Activations], Counters]:
         """One sample's outputs, and counters, among them `saturated`. May give up once `stop` is set."""
 
 
@@ -23,6 +25,8 @@ class ReferenceBackend:
     def __init__(self, program: Program) -> None:
         self._graph = program.graph
 
-    def run(self, inputs: Mapping[str, States], stop: threading.Event) -> tuple[dict[str, States], Counters]:
+    def run(
+        self, inputs: Mapping[str, Activations], stop: threading.Event
+    ) -> tuple[dict[str, Activations], Counters]:
         outputs, saturated = evaluate(self._graph, inputs)
         return outputs, {"saturated": saturated}

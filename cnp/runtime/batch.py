@@ -4,7 +4,7 @@ import logging
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import tee
 from threading import Event
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from cnp.data.inputs import Sample
 from cnp.data.samples import value_ranges
-from cnp.graph.fixed import States
+from cnp.graph.fixed import Activations
 from cnp.microcode.errors import CnpError
 from cnp.program.program import Program
 from cnp.reference.ports import quantise_input, real_values
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 class Result:
     outputs: dict[str, np.ndarray]  # by the model's names, with the samples joined on axis 0
     counters: list[Counters]  # for each sample; the reference has only `saturated`
+    program: Program = field(repr=False)  # that ran: an earlier release's may have been scheduled again
 
     @property
     def saturated(self) -> int:
@@ -54,7 +55,8 @@ def run_batch(program: Program, samples: Sequence[Sample], backend: Backend | Lo
     with closing(pending):
         done = list(with_progress(pending, len(samples), "sample"))
     outputs, counters = zip(*done, strict=True)
-    result = Result({name: _join(name, [each[name] for each in outputs]) for name in outputs[0]}, [*counters])
+    joined = {name: _join(name, [each[name] for each in outputs]) for name in outputs[0]}
+    result = Result(joined, [*counters], program)
     if result.saturated:
         log.warning(
             "%s values saturated, so results may be off; if the inputs are scaled as the model "
@@ -87,7 +89,7 @@ def _streamed(program: Program, samples: Sequence[Sample], loaded: LoadedProgram
             yield _after(program, sample, clipped, outcome)
 
 
-def device_inputs(program: Program, sample: Sample) -> tuple[dict[str, States], int]:
+def device_inputs(program: Program, sample: Sample) -> tuple[dict[str, Activations], int]:
     """The graph's inputs, and how many of their values were clipped."""
     inputs, clipped = {}, 0
     for name, real in program.boundary.to_device(sample).items():
@@ -97,8 +99,8 @@ def device_inputs(program: Program, sample: Sample) -> tuple[dict[str, States], 
 
 
 def _after(program: Program, sample: Sample, clipped: int, outcome: Outcome) -> tuple[Sample, Counters]:
-    states, counters = outcome
-    reals = {name: real_values(values, program.graph.tensors[name]) for name, values in states.items()}
+    activations, counters = outcome
+    reals = {name: real_values(values, program.graph.tensors[name]) for name, values in activations.items()}
     counters["saturated"] += clipped
     return program.boundary.from_device(reals, sample), counters
 

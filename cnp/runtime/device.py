@@ -1,18 +1,22 @@
 """The driver: loads a program into a core's memory and runs samples through it."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from threading import Event
 
-from cnp.graph.fixed import States
+from cnp.graph.fixed import Activations
 from cnp.microcode.commands import Region
 from cnp.microcode.errors import CnpError
+from cnp.microcode.machine import Machine
 from cnp.microcode.registers import (
     COUNTERS,
     DEFAULT_TIMEOUT,
     FAULT_CAUSES,
+    FINGERPRINT_TAG,
     IDENTITY,
     OFFSETS,
+    PARAMETERS,
     Control,
     Fault,
     Status,
@@ -21,13 +25,14 @@ from cnp.microcode.registers import (
 )
 from cnp.program.program import Program
 from cnp.runtime.link import Link
+from cnp.runtime.upgrade import present_machine, rescheduled
 
 PATIENCE = 16  # times the predicted cycles, on the standard memory
 FAULT_CYCLES = 2 * DEFAULT_TIMEOUT  # enough for the core to notice a dead bus and say so itself
 WAIT_SLICE = 50_000  # clocks between looks at the stop flag
 
 Counters = dict[str, int]
-Outcome = tuple[dict[str, States], Counters]
+Outcome = tuple[dict[str, Activations], Counters]
 Bases = dict[Region, int]
 
 
@@ -46,29 +51,54 @@ def cycle_limit(program: Program, slowdown: float = 1.0) -> int:
     return int(PATIENCE * slowdown * program.executable.predicted_cycles) + FAULT_CYCLES
 
 
-def check_identity(link: Link) -> None:
+def read_fingerprint(link: Link) -> int:
     if (identity := link.read_register(OFFSETS["identity"])) != IDENTITY:
         raise DeviceError(
             f"no cnp core answers: the identity register reads {identity:#010x}, not {IDENTITY:#010x}; "
             "check the bitstream and the core's address"
         )
+    return link.read_register(OFFSETS["fingerprint"])
+
+
+def read_machine(link: Link) -> Machine:
+    """The parameters of a core of this release."""
+    if (fingerprint := read_fingerprint(link)) >> 24 == FINGERPRINT_TAG:
+        with suppress(CnpError):  # a later release may allow other values
+            machine = Machine(**{each.name: link.read_register(OFFSETS[each.name]) for each in PARAMETERS})
+            if machine.fingerprint == fingerprint:
+                return machine
+    raise DeviceError(
+        f"the core has the fingerprint {fingerprint:08x}, so it is from another release of cnp and runs "
+        "only that release's programs for its target; build the bitstream again with this one"
+    )
+
+
+def _suited(program: Program, link: Link) -> Program:
+    if read_fingerprint(link) == program.fingerprint:
+        return program
+    if (machine := read_machine(link)) in (program.machine, present_machine(program)):
+        return rescheduled(program, machine)
+    raise DeviceError(
+        f"the program is for other hardware: {program.target} has {program.machine}, and this core has "
+        f"{machine}; move it to the core's target with `cnp compile NET.cnp --target TARGET -o NEW.cnp`"
+    )
 
 
 class LoadedProgram:
     """A program in the memory behind a link. Several may share a link, and run in turn.
 
+    `program` is the one that runs: an earlier release's is scheduled again, unless the core is as old.
     `slowdown` is how many times slower than the standard one the memory may be.
     """
 
     def __init__(self, link: Link, program: Program, slowdown: float = 1.0) -> None:
         self.link = link
-        self.program = program
+        self.program = program = _suited(program, link)
         self.cycle_limit = cycle_limit(program, slowdown)
-        self._check_core()
         self.bases = self._reserve(Region)
         link.write_memory(self.bases[Region.PROGRAM], program.executable.image)
 
-    def run(self, inputs: Mapping[str, States], stop: Event | None = None) -> Outcome:
+    def run(self, inputs: Mapping[str, Activations], stop: Event | None = None) -> Outcome:
         """Gives the graph's outputs and the core's counters. Setting `stop` aborts the run."""
         self._check_idle()
         self._upload(inputs, self.bases)
@@ -76,7 +106,7 @@ class LoadedProgram:
         counters = self._finish(stop)
         return self._download(self.bases), counters
 
-    def stream(self, frames: Iterable[Mapping[str, States]]) -> Generator[Outcome, None, None]:
+    def stream(self, frames: Iterable[Mapping[str, Activations]]) -> Generator[Outcome, None, None]:
         """Like `run` on each frame. While one runs, the next is uploaded and the previous one read back.
 
         Closing the stream early, or an error on the host, aborts the frame that is running.
@@ -114,25 +144,16 @@ class LoadedProgram:
     def _reserve(self, regions: Iterable[Region]) -> Bases:
         return {region: self.link.reserve(self.program.executable.region_sizes[region]) for region in regions}
 
-    def _check_core(self) -> None:
-        check_identity(self.link)
-        if (fingerprint := self._read("fingerprint")) != self.program.fingerprint:
-            raise DeviceError(
-                f"the program is for other hardware: it was compiled for {self.program.target} with the "
-                f"fingerprint {self.program.fingerprint:08x}, and this core has {fingerprint:08x}; compile "
-                "it again for this target with this release of cnp, or run it with --backend reference"
-            )
-
     def _check_idle(self) -> None:
         if self._read("status") & Status.BUSY:
             raise DeviceError("the core is busy with another run; wait for it, or reset the core")
 
-    def _upload(self, inputs: Mapping[str, States], bases: Bases) -> None:
+    def _upload(self, inputs: Mapping[str, Activations], bases: Bases) -> None:
         for name in self.program.graph.inputs:
             port = self.program.executable.ports[name]
             self.link.write_memory(bases[port.region] + port.offset, port.pack(inputs[name]))
 
-    def _download(self, bases: Bases) -> dict[str, States]:
+    def _download(self, bases: Bases) -> dict[str, Activations]:
         ports = {name: self.program.executable.ports[name] for name in self.program.graph.outputs}
         return {
             name: port.unpack(self.link.read_memory(bases[port.region] + port.offset, port.size))

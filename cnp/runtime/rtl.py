@@ -5,7 +5,7 @@ import math
 import threading
 from collections.abc import Mapping
 
-from cnp.graph.fixed import States
+from cnp.graph.fixed import Activations
 from cnp.microcode.machine import Machine
 from cnp.program.program import Program
 from cnp.runtime.device import Counters, LoadedProgram
@@ -33,7 +33,9 @@ class RtlBackend:
         # Here, not in a worker, because only the main thread sees Ctrl-C.
         prepare_simulator(program.machine, program.target)
 
-    def run(self, inputs: Mapping[str, States], stop: threading.Event) -> tuple[dict[str, States], Counters]:
+    def run(
+        self, inputs: Mapping[str, Activations], stop: threading.Event
+    ) -> tuple[dict[str, Activations], Counters]:
         if not hasattr(self._thread, "loaded"):
             simulator = Simulator(self._program.machine, self._timing)
             self._thread.loaded = LoadedProgram(simulator, self._program, slowdown(self._timing))

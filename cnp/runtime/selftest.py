@@ -2,20 +2,17 @@
 
 import time
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 
-from cnp.graph.boundary import Boundary
-from cnp.graph.fixed import FixedGraph
 from cnp.graph.geometry import Shape
 from cnp.microcode import assembler
-from cnp.microcode.commands import LINES_AHEAD, OFFSET_BITS, Opcode, Region
-from cnp.microcode.machine import MAX_CONVOLVERS, SCRATCHPAD_SIZES, Machine
+from cnp.microcode.commands import LINES_AHEAD, OFFSET_BITS, Opcode, Region, one_row
+from cnp.microcode.machine import SCRATCHPAD_SIZES, Machine
 from cnp.microcode.registers import OFFSETS, REGION_ALIGNMENT, base_register
-from cnp.program.executable import DramTensor, Executable
+from cnp.program.handwritten import INPUT, OUTPUT, hand_written
 from cnp.program.program import Program
-from cnp.runtime.device import DeviceError, LoadedProgram, check_identity
+from cnp.runtime.device import DeviceError, LoadedProgram, read_machine
 from cnp.runtime.link import Link
 
 BLOCK_BYTES = 1 << 15  # of noise, which even a serial link carries in a fraction of a second
@@ -26,31 +23,13 @@ MEMORY_CURE = "check the memory controller's settings and calibration, and that 
 
 def self_test(link: Link, memory_bytes: int) -> Iterator[tuple[str, str]]:
     """Gives each step's name and finding as it passes. The first that fails raises a DeviceError."""
-    machine = _identify(link)
-    yield (
-        "Core",
-        (
-            f"convolvers = {machine.convolvers}, scratchpad_words = {machine.scratchpad_words}, "
-            f"bus_bits = {machine.bus_bits}"
-        ),
-    )
+    machine = read_machine(link)
+    yield "Core", str(machine)
     yield "Registers", _test_registers(link)
     start = link.reserve(max(memory_bytes, BLOCK_BYTES))
     yield "Data", _test_data(link, start)
     yield "Addresses", _test_addresses(link, start, memory_bytes)
     yield "Copy", _test_copy(link, machine)
-
-
-def _identify(link: Link) -> Machine:
-    check_identity(link)
-    fingerprint = link.read_register(OFFSETS["fingerprint"])
-    for parameters in product(range(1, MAX_CONVOLVERS + 1), SCRATCHPAD_SIZES, (64, 128)):
-        if (machine := Machine(*parameters)).fingerprint == fingerprint:
-            return machine
-    raise DeviceError(
-        f"the core has the fingerprint {fingerprint:08x}, so it is from another release of cnp; "
-        "build the bitstream again with this one"
-    )
 
 
 def _test_registers(link: Link) -> str:
@@ -96,9 +75,9 @@ def _test_copy(link: Link, machine: Machine) -> str:
     loaded = LoadedProgram(link, _copying_program(machine))
     for _ in range(2):
         noise = np.random.default_rng().bytes(BLOCK_BYTES)
-        outputs, counters = loaded.run({"source": np.frombuffer(noise, "<i2").reshape(1, 1, -1)})
+        outputs, counters = loaded.run({INPUT: np.frombuffer(noise, "<i2").reshape(1, 1, -1)})
         _compare(
-            outputs["copy"].astype("<i2").tobytes(),
+            outputs[OUTPUT].astype("<i2").tobytes(),
             noise,
             loaded.bases[Region.OUTPUT],
             "the core's copy differs from its source",
@@ -112,28 +91,12 @@ def _copying_program(machine: Machine) -> Program:
     code = []
     for offset in range(0, BLOCK_BYTES, PIECE_BYTES):
         for opcode, region in ((Opcode.LOAD, Region.INPUT), (Opcode.STORE, Region.OUTPUT)):
-            piece = {"dram": region << OFFSET_BITS | offset, "length": PIECE_BYTES, "runs": 1, "sheets": 1}
+            piece = one_row(region << OFFSET_BITS | offset, 0, PIECE_BYTES)
             code += assembler.transfer(opcode, piece, after_load=1, after_store=1)
     image = assembler.image(code + assembler.finish())
     image += bytes(-len(image) % REGION_ALIGNMENT + LINES_AHEAD * REGION_ALIGNMENT)
     shape = Shape(1, 1, BLOCK_BYTES // 2)
-    regions = {"source": Region.INPUT, "copy": Region.OUTPUT}
-    return Program(
-        graph=FixedGraph({}, [], ["source"], ["copy"]),
-        boundary=Boundary([], [], [], []),
-        executable=Executable(
-            image=image,
-            source="",
-            region_sizes={Region.PROGRAM: len(image), Region.WORK: 0}
-            | dict.fromkeys(regions.values(), BLOCK_BYTES),
-            ports={name: DramTensor(region, 0, shape, shape.planes, 2) for name, region in regions.items()},
-            predicted_cycles=2 * BLOCK_BYTES // machine.beat_bytes,
-        ),
-        machine=machine,
-        fingerprint=machine.fingerprint,
-        target="the self-test",
-        clock_mhz=0,
-    )
+    return hand_written(image, machine, shape, shape, cycles=2 * BLOCK_BYTES // machine.beat_bytes)
 
 
 def _compare(found: bytes, expected: bytes, address: int, what: str, cure: str) -> None:

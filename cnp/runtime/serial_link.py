@@ -1,4 +1,4 @@
-"""The link to an Arty, over its USB serial port. `cnp.boards.serial_protocol` describes the frames."""
+"""The link to an Arty, over its USB serial port. `cnp.boards.serial_protocol` describes the packets."""
 
 import os
 import random
@@ -21,7 +21,7 @@ WINDOW = 32  # requests in flight: more than the line carries while a USB adapte
 TAG_BYTES = 2
 TAGS = 1 << 8 * TAG_BYTES
 REGISTER_BYTES = 4
-LONGEST_FRAME = 2 * (HEADER.size + MAX_DATA + protocol.CHECKSUM_BYTES)
+LONGEST_PACKET = 2 * (HEADER.size + MAX_DATA + protocol.CHECKSUM_BYTES)
 
 READ_SECONDS = 0.02
 FIRST_RETRY_SECONDS = 0.1
@@ -37,9 +37,9 @@ class Request:
     count: int
     data: bytes = b""  # to write; a read has none
 
-    def framed(self, tag: int) -> bytes:
+    def packet(self, tag: int) -> bytes:
         operation = self.space | (protocol.WRITE if self.data else 0)
-        return protocol.frame(HEADER.pack(tag, operation, self.count - 1, self.address) + self.data)
+        return protocol.encode_packet(HEADER.pack(tag, operation, self.count - 1, self.address) + self.data)
 
     @property
     def reply_bytes(self) -> int:
@@ -127,7 +127,7 @@ class SerialLink:
             while waiting and len(in_flight) < WINDOW:
                 self._tag = (self._tag + 1) % TAGS
                 in_flight[self._tag] = waiting.popleft()
-                self._send(requests[in_flight[self._tag]].framed(self._tag))
+                self._send(requests[in_flight[self._tag]].packet(self._tag))
                 sent = time.monotonic()
 
             for reply in self._receive():
@@ -155,7 +155,7 @@ class SerialLink:
             if in_flight and time.monotonic() - max(heard, sent) > pause:
                 # Under its old tag, so that it is not carried out twice. Its reply settles all the others.
                 newest = next(reversed(in_flight))
-                self._send(requests[in_flight[newest]].framed(newest))
+                self._send(requests[in_flight[newest]].packet(newest))
                 self.retries += 1
                 self._repeats += 1
                 sent, pause = time.monotonic(), pause * BACK_OFF
@@ -171,9 +171,9 @@ class SerialLink:
             )
         return reply[TAG_BYTES:-1]
 
-    def _send(self, frame: bytes) -> None:
+    def _send(self, packet: bytes) -> None:
         try:
-            self._port.write(frame)
+            self._port.write(packet)
         except OSError as error:
             raise self._lost(error) from None
 
@@ -182,8 +182,8 @@ class SerialLink:
             self._received += self._port.read(max(1, self._port.in_waiting))
         except OSError as error:
             raise self._lost(error) from None
-        replies, rest = protocol.unframe(self._received)
-        self._received = rest[-LONGEST_FRAME:]
+        replies, rest = protocol.decode_packets(self._received)
+        self._received = rest[-LONGEST_PACKET:]
         return replies
 
     def _lost(self, error: OSError) -> DeviceError:

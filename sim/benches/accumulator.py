@@ -1,7 +1,8 @@
 import random
 
-from cnp.hdl.accumulator import ACCUMULATOR_LEAD, Accumulator
-from cnp.microcode.machine import ACCUMULATOR_DEPTH, REVISIT_CLOCKS, Machine
+from cnp.hdl.accumulator import Accumulator
+from cnp.microcode.datapath import ACCUMULATOR_DEPTH, ACCUMULATOR_LATENCY, ACCUMULATOR_LEAD, REVISIT_CLOCKS
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, chance, pipeline, test
 
 
@@ -33,6 +34,6 @@ async def adds_up_with_the_closest_revisits(_: object) -> None:
             block.first: (0, firsts),
             block.sum: (ACCUMULATOR_LEAD, sums),
         },
-        {block.total: ACCUMULATOR_LEAD + 1},
+        {block.total: ACCUMULATOR_LEAD + ACCUMULATOR_LATENCY},
     )
     assert [total for total, valid in zip(seen, valids, strict=True) if valid] == expected

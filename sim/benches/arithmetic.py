@@ -1,11 +1,11 @@
-"""The tail's arithmetic for one value in plain integers, apart from both the RTL and the reference."""
+"""Post-processing's arithmetic for one value in plain integers, apart from both the RTL and the reference."""
 
 import math
 import random
 from collections.abc import Sequence
 
 from cnp.microcode.arithmetic import TABLE_SEGMENTS, Function
-from cnp.microcode.machine import TABLES
+from cnp.microcode.datapath import TABLES
 
 Segment = dict[str, int]
 
@@ -40,8 +40,8 @@ def apply(
             return math.isqrt(argument << 9) + 1 >> 1
 
 
-def merged(states: Sequence[int], by_max: bool, shift: int) -> int:
-    return max(states) if by_max else sum(states) + (1 << shift >> 1) >> shift
+def merged(activations: Sequence[int], by_max: bool, shift: int) -> int:
+    return max(activations) if by_max else sum(activations) + (1 << shift >> 1) >> shift
 
 
 def random_tables() -> list[list[Segment]]:

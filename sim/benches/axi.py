@@ -8,7 +8,7 @@ from typing import Any
 import cocotb
 from cocotbext.axi import MemoryRegion
 
-from cnp.microcode.machine import BURST_BEATS
+from cnp.microcode.datapath import BURST_BEATS
 from cnp.microcode.registers import OFFSETS
 from cnp.sim.benches.ports import chance
 

@@ -2,15 +2,15 @@ import random
 
 import cocotb
 
-from cnp.hdl.bursts import Bursts
+from cnp.hdl.bursts import BurstSplitter
 from cnp.microcode.commands import OFFSET_BITS, Element, Region
 from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import ELEMENT_BYTES, beat_offsets, elements_of, random_transfer
 from cnp.sim.benches.ports import attach, receive, send, test
 
 
-def design(machine: Machine) -> Bursts:
-    return Bursts(machine)
+def design(machine: Machine) -> BurstSplitter:
+    return BurstSplitter(machine)
 
 
 @test

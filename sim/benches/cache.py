@@ -19,7 +19,7 @@ def design(machine: Machine) -> Cache:
 
 async def show(block: Any, address: int) -> None:
     """As the CPU does: an address comes a clock before its request."""
-    block.early.set(address)
+    block.next_address.set(address)
     await tick()
     block.address.set(address)
 

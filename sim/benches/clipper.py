@@ -1,7 +1,8 @@
 import random
 
 from cnp.hdl.function import RESULT
-from cnp.hdl.subsampler import CLIPPER_LATENCY, Clipper
+from cnp.hdl.subsampler import Clipper
+from cnp.microcode.datapath import CLIPPER_LATENCY
 from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import clip
 from cnp.sim.benches.ports import any_value, attach, pipeline, test
@@ -21,7 +22,11 @@ async def clips_and_says_so(_: object) -> None:
     ]
     seen = await pipeline(
         {block.result: (0, results), block.low: (0, lows), block.high: (0, highs)},
-        {block.state: CLIPPER_LATENCY, block.below: CLIPPER_LATENCY - 1, block.above: CLIPPER_LATENCY - 1},
+        {
+            block.activation: CLIPPER_LATENCY,
+            block.below: CLIPPER_LATENCY - 1,
+            block.above: CLIPPER_LATENCY - 1,
+        },
     )
     for result, low, high, *outputs in zip(results, lows, highs, *seen, strict=True):
         assert outputs == [clip(result, low, high), result < low, result > high]

@@ -1,7 +1,8 @@
 import math
 
-from cnp.hdl.convolver import CASCADE_LATENCY, CONVOLVER_LATENCY, Convolver
-from cnp.microcode.machine import SIDE, TAPS, Machine
+from cnp.hdl.convolver import Convolver
+from cnp.microcode.datapath import CASCADE_LATENCY, CONVOLVER_LATENCY, SIDE, TAPS
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, pipeline, test
 
 

@@ -24,7 +24,7 @@ def long_transfer(opcode: Opcode, region: Region, offset: int = 0) -> asm.Code:
 
 BUSY_BUS = long_transfer(Opcode.LOAD, Region.INPUT) + long_transfer(Opcode.STORE, Region.WORK)
 BAD_PROGRAMS = {
-    "unknown_opcode": (asm.issue(9), Fault.ILLEGAL_COMMAND),
+    "unknown_opcode": (asm.dispatch(9), Fault.ILLEGAL_COMMAND),
     "bad_instruction": ([asm.ILLEGAL_INSTRUCTION], Fault.CPU_TRAP),
     "load_overrun": (long_transfer(Opcode.LOAD, Region.INPUT, REGION_BYTES - 2046), Fault.BAD_ADDRESS),
     "store_overrun": (long_transfer(Opcode.STORE, Region.OUTPUT, REGION_BYTES - 2046), Fault.BAD_ADDRESS),

@@ -6,10 +6,10 @@ import cocotb
 from cocotb.triggers import gather
 
 from cnp.hdl.dispatch import WEIGHT_STREAM, Dispatcher
-from cnp.microcode.assembler import stage
+from cnp.microcode.assembler import port_words
 from cnp.microcode.commands import (
+    DISPATCH,
     FARTHEST_WAIT,
-    ISSUE,
     LAYER,
     RECORDS,
     TILE,
@@ -18,7 +18,8 @@ from cnp.microcode.commands import (
     Opcode,
     wait_field,
 )
-from cnp.microcode.machine import QUEUE_DEPTH, Machine
+from cnp.microcode.datapath import QUEUE_DEPTH
+from cnp.microcode.machine import Machine
 from cnp.microcode.record import Record
 from cnp.sim.benches.ports import attach, chance, receive, send, test, tick, until
 
@@ -41,13 +42,13 @@ class Program:
     layer: int | None = None
 
     def write(self, record: Record, fields: dict[str, int]) -> int:
-        self.writes += [{"word": word, "value": value} for word, value in stage(record, fields).items()]
+        self.writes += [{"word": word, "value": value} for word, value in port_words(record, fields).items()]
         return record.encode(fields)
 
     def write_any(self, record: Record) -> int:
         return self.write(record, {entry.name: random.choice(entry.values) for entry in record.fields})
 
-    def issue(self, unit: Opcode, distances: dict[Opcode, int]) -> None:
+    def dispatch(self, unit: Opcode, distances: dict[Opcode, int]) -> None:
         if unit != Opcode.CONVOLVE:
             records = {"transfer": self.write_any(TRANSFER)}
         else:
@@ -56,7 +57,8 @@ class Program:
         after = [self.commands[other][-n] for other, n in distances.items() if n <= len(self.commands[other])]
         self.commands[unit].append(Command(records, after))
         self.write(
-            ISSUE, {"opcode": unit} | {wait_field(other): n % FARTHEST_WAIT for other, n in distances.items()}
+            DISPATCH,
+            {"opcode": unit} | {wait_field(other): n % FARTHEST_WAIT for other, n in distances.items()},
         )
 
 
@@ -91,11 +93,11 @@ async def orders_the_units_and_finishes_last(_: object) -> None:
     block = await attach(design)
     program = Program()
     for _command in range(150):
-        program.issue(
+        program.dispatch(
             random.choice(UNITS),
             {unit: random.choice([1, 2, FARTHEST_WAIT - 1, FARTHEST_WAIT, FARTHEST_WAIT]) for unit in UNITS},
         )
-    program.write(ISSUE, {"opcode": Opcode.FINISH})
+    program.write(DISPATCH, {"opcode": Opcode.FINISH})
     pulses: list[int] = []
     cocotb.start_soon(send(block.port, program.writes, idle=0.1))
     cocotb.start_soon(send_pulses(block, pulses))
@@ -114,7 +116,7 @@ async def orders_the_units_and_finishes_last(_: object) -> None:
 async def flags_an_unknown_opcode(_: object, opcode: int) -> None:
     block = await attach(design)
     program = Program()
-    program.write(ISSUE, {"opcode": opcode})
+    program.write(DISPATCH, {"opcode": opcode})
     await send(block.port, program.writes)
     await tick(10)
     assert block.illegal

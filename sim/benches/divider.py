@@ -1,7 +1,8 @@
 import random
 
-from cnp.hdl.divider import DIVIDER_LATENCY, Divider
+from cnp.hdl.divider import Divider
 from cnp.microcode.arithmetic import Function
+from cnp.microcode.datapath import DIVIDER_LATENCY
 from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import apply, clip, domain
 from cnp.sim.benches.ports import any_value, attach, chance, pipeline, test

@@ -11,7 +11,8 @@ import cocotb
 from cocotb.queue import Queue
 
 from cnp.microcode.commands import OFFSET_BITS, Element, Region
-from cnp.microcode.machine import BURST_BEATS, Machine
+from cnp.microcode.datapath import BURST_BEATS
+from cnp.microcode.machine import Machine
 from cnp.microcode.registers import REGION_ALIGNMENT
 from cnp.sim.benches.ports import Port, chance, receive, send, tick
 
@@ -98,10 +99,10 @@ def write_beat(contents: bytearray, offset: int, data: int, strobes: int) -> Non
 
 
 def random_transfer(element: Element, region: Region = Region.WORK) -> Transfer:
-    """Often starts or ends near a 4 KB boundary. Its runs never overlap, in DRAM or on chip."""
+    """Often starts or ends near a 4 KB boundary. Its rows never overlap, in DRAM or on chip."""
     size = ELEMENT_BYTES[element]
     count = random.choice([1, 2, 3, random.randint(4, 40), random.randint(60, 140)])
-    runs, sheets = random.choice([1, 1, 2, 3]), random.choice([1, 1, 2])
+    rows, slices = random.choice([1, 1, 2, 3]), random.choice([1, 1, 2])
     near = 4096 - random.choice([0, count * size]) + size * random.randint(-4, 4)
     start = near if chance(0.7) else size * random.randrange(4096 // size)
     dram_step, step = size * (count + random.randint(0, 9)), count + random.randint(0, 9)
@@ -110,12 +111,12 @@ def random_transfer(element: Element, region: Region = Region.WORK) -> Transfer:
         "scratchpad": random.randrange(1000),
         "length": count * size,
         "element": element,
-        "runs": runs,
+        "runs": rows,
         "dram_run_step": dram_step,
         "run_step": step,
-        "sheets": sheets,
-        "dram_sheet_step": runs * dram_step + size * random.randint(0, 9),
-        "sheet_step": runs * step + random.randint(0, 9),
+        "sheets": slices,
+        "dram_sheet_step": rows * dram_step + size * random.randint(0, 9),
+        "sheet_step": rows * step + random.randint(0, 9),
     }
 
 
@@ -123,9 +124,9 @@ def elements_of(transfer: Transfer) -> Iterator[tuple[slice, int]]:
     """The bytes of each element in its region, and its address on chip."""
     transfer = defaultdict(int, transfer)
     size = ELEMENT_BYTES[Element(transfer["element"])]
-    for sheet, run in product(range(transfer["sheets"]), range(transfer["runs"])):
+    for slice_, row in product(range(transfer["sheets"]), range(transfer["runs"])):
         offset = transfer["dram"] % (1 << OFFSET_BITS)
-        offset += sheet * transfer["dram_sheet_step"] + run * transfer["dram_run_step"]
-        address = transfer["scratchpad"] + sheet * transfer["sheet_step"] + run * transfer["run_step"]
+        offset += slice_ * transfer["dram_sheet_step"] + row * transfer["dram_run_step"]
+        address = transfer["scratchpad"] + slice_ * transfer["sheet_step"] + row * transfer["run_step"]
         for index in range(transfer["length"] // size):
             yield slice(offset + index * size, offset + (index + 1) * size), address + index

@@ -8,17 +8,18 @@ import cocotb
 
 from cnp.hdl.engine import Engine
 from cnp.microcode.arithmetic import Function, Reduction, average_shift
-from cnp.microcode.commands import PASS, PLANE
-from cnp.microcode.machine import RING_DEPTH, TABLES, TAPS, WIDE_READ, Machine
+from cnp.microcode.commands import CHANNEL, PASS
+from cnp.microcode.datapath import TABLES, TAPS, WEIGHT_BUFFER_DEPTH, WIDE_READ
+from cnp.microcode.machine import Machine
+from cnp.sim.benches.address_generator import Fields, random_command, steps_of
 from cnp.sim.benches.arithmetic import Segment, merged
 from cnp.sim.benches.function import fill_tables
 from cnp.sim.benches.ports import any_value, attach, chance, collect, send, test, tick
+from cnp.sim.benches.postprocess import DIVIDING, Channel, finish, random_channel
 from cnp.sim.benches.scratchpad import play_scratchpad
-from cnp.sim.benches.tail import DIVIDING, Plane, finish, random_plane
-from cnp.sim.benches.walker import Fields, random_command, steps_of
 from cnp.sim.benches.window import filled_taps, shift_in
 
-Group = list[tuple[list[int], Plane]]  # for each lane, its weights and constants
+KernelSet = list[tuple[list[int], Channel]]  # for each lane, its weights and constants
 
 
 def design(machine: Machine) -> Engine:
@@ -55,79 +56,79 @@ class Model:
         self._blocks: dict[tuple[int, int], list[int]] = defaultdict(list)
 
     def add_commands(self) -> None:
-        """One, and perhaps a second that finds its weights still in the ring."""
+        """One, and perhaps a second that finds its weights still in the weight buffer."""
         layer, tile, passes = random_command()
         layer |= random_settings(layer)
         tile |= {"width": random.randint(50, 200), "height": random.randint(50, 200)}
         divides = layer["function"] in DIVIDING
-        groups = 1 if divides else random.choice([1, 2, 3, 7])
-        lanes = 1 if divides else random.randint(1, self.machine.convolvers)
-        for sweep in passes:
+        kernel_sets = 1 if divides else random.choice([1, 2, 3, 7])
+        lanes = 1 if divides else random.randint(1, self.machine.lanes)
+        for header in passes:
             filled = filled_taps(
-                layer["wide"], sweep["reads"] if layer["reduction"] == Reduction.CONVOLVE else 1
+                layer["wide"], header["reads"] if layer["reduction"] == Reduction.CONVOLVE else 1
             )
-            sweep |= {
-                "groups": groups,
+            header |= {
+                "groups": kernel_sets,
                 "lanes": lanes,
                 "taps": random.choice([filled, random.randint(1, filled)]),
             }
-            sweep |= {"first": sweep is passes[0], "last": sweep is passes[-1]}
-        entries = [[self._random_group(layer, sweep) for _ in range(groups)] for sweep in passes]
+            header |= {"first": header is passes[0], "last": header is passes[-1]}
+        entries = [[self._random_kernel_set(layer, header) for _ in range(kernel_sets)] for header in passes]
 
         tiles = [tile, tile | {"source": random.randrange(500)}][: random.randint(1, 2)]
         for tile in tiles:
             self.commands.append({"layer": layer, "tile": tile})
-            for sweep, entry in zip(passes, entries, strict=True):
-                rewinds = sweep["last"] and tile is not tiles[-1]
-                sweep |= {"fresh": tile is tiles[0], "release": tile is tiles[-1]}
-                sweep |= {"advance": groups * (1 - len(passes) * rewinds) % RING_DEPTH}
-                self._add_to_stream(sweep, entry)
-                self._run_pass(layer, tile, sweep, [*entry[:-1], entry[-1][:lanes]])
+            for header, entry in zip(passes, entries, strict=True):
+                rewinds = header["last"] and tile is not tiles[-1]
+                header |= {"fresh": tile is tiles[0], "release": tile is tiles[-1]}
+                header |= {"advance": kernel_sets * (1 - len(passes) * rewinds) % WEIGHT_BUFFER_DEPTH}
+                self._add_to_stream(header, entry)
+                self._run_pass(layer, tile, header, [*entry[:-1], entry[-1][:lanes]])
 
-    def _random_group(self, layer: Fields, sweep: Fields) -> Group:
-        def random_lane() -> tuple[list[int], Plane]:
+    def _random_kernel_set(self, layer: Fields, header: Fields) -> KernelSet:
+        def random_lane() -> tuple[list[int], Channel]:
             gain = any_value(18) if layer["use_operand"] else 0
             constants = {"bias": any_value(34), "gain": gain, "shift": random.randint(14, 24)}
-            return [any_value(16) for _ in range(sweep["taps"])], random_plane() | constants
+            return [any_value(16) for _ in range(header["taps"])], random_channel() | constants
 
-        return [random_lane() for _ in range(self.machine.convolvers)]
+        return [random_lane() for _ in range(self.machine.lanes)]
 
-    def _add_to_stream(self, sweep: Fields, groups: list[Group]) -> None:
-        self.stream += PASS.encode(sweep).to_bytes(4 * PASS.words, "little")
-        for group in groups if sweep["fresh"] else ():
-            by_tap = (weights[tap] for tap in range(sweep["taps"]) for weights, _ in group)
+    def _add_to_stream(self, header: Fields, kernel_sets: list[KernelSet]) -> None:
+        self.stream += PASS.encode(header).to_bytes(4 * PASS.words, "little")
+        for kernel_set in kernel_sets if header["fresh"] else ():
+            by_tap = (weights[tap] for tap in range(header["taps"]) for weights, _ in kernel_set)
             self.stream += b"".join(weight.to_bytes(2, "little", signed=True) for weight in by_tap)
             self.stream += random.randbytes(-len(self.stream) % self.machine.beat_bytes)
-            for _, plane in group if sweep["last"] else ():
-                self.stream += PLANE.encode(plane).to_bytes(4 * PLANE.words, "little")
+            for _, channel in kernel_set if header["last"] else ():
+                self.stream += CHANNEL.encode(channel).to_bytes(4 * CHANNEL.words, "little")
 
-    def _run_pass(self, layer: Fields, tile: Fields, sweep: Fields, groups: list[Group]) -> None:
+    def _run_pass(self, layer: Fields, tile: Fields, header: Fields, kernel_sets: list[KernelSet]) -> None:
         read, opens = tile | {"wide": layer["wide"], "by_max": layer["reduction"] == Reduction.MAX}, True
-        for (address, x, y), fire in steps_of(layer, tile, sweep):
+        for (address, x, y), uop in steps_of(layer, tile, header):
             words = self.words[address : address + WIDE_READ]
             self._window = shift_in(self._window, read | {"x": x, "y": y, "opens": opens}, words)
-            opens = fire is not None
-            for index, group in enumerate(groups):
-                if fire is not None:
-                    self._fire(layer, fire, index, group)
+            opens = uop is not None
+            for index, kernel_set in enumerate(kernel_sets):
+                if uop is not None:
+                    self._issue(layer, uop, index, kernel_set)
 
-    def _fire(self, layer: Fields, fire: Fields, index: int, group: Group) -> None:
-        states = []
-        for lane, (weights, plane) in enumerate(group):
-            place = fire["accumulator"] + index, lane
-            total = sum(map(mul, self._window, weights), 0 if fire["first"] else self._totals[place])
+    def _issue(self, layer: Fields, uop: Fields, index: int, kernel_set: KernelSet) -> None:
+        activations = []
+        for lane, (weights, channel) in enumerate(kernel_set):
+            place = uop["accumulator"] + index, lane
+            total = sum(map(mul, self._window, weights), 0 if uop["first"] else self._totals[place])
             self._totals[place] = total
-            if fire["last"]:
-                operand = self.words[fire["operand"] + index * self.machine.convolvers + lane]
-                total += plane["bias"] + plane["gain"] * operand
+            if uop["last"]:
+                operand = self.words[uop["operand"] + index * self.machine.lanes + lane]
+                total += channel["bias"] + channel["gain"] * operand
                 function, table = Function(layer["function"]), self.tables[layer["table"]]
-                state, saturated = finish(function, total, operand, plane, table)
-                self.saturated += saturated and not fire["quiet"]
-                block = self._blocks[fire["merge.index"] + index, lane]
-                block[:] = [state] if fire["merge.first"] else [*block, state]
-                states.append(merged(block, bool(layer["subsample_max"]), layer["subsample_shift"]))
-        if fire["last"] and fire["merge.last"]:
-            self.writes.append((fire["target"] + index * layer["target_group_step"], tuple(states)))
+                activation, saturated = finish(function, total, operand, channel, table)
+                self.saturated += saturated and not uop["halo"]
+                block = self._blocks[uop["merge.index"] + index, lane]
+                block[:] = [activation] if uop["merge.first"] else [*block, activation]
+                activations.append(merged(block, bool(layer["subsample_max"]), layer["subsample_shift"]))
+        if uop["last"] and uop["merge.last"]:
+            self.writes.append((uop["target"] + index * layer["target_group_step"], tuple(activations)))
 
 
 @test

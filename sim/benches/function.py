@@ -1,9 +1,10 @@
 import random
 from itertools import chain
 
-from cnp.hdl.function import FUNCTION_LATENCY, FunctionUnit
+from cnp.hdl.function import FunctionUnit
 from cnp.microcode.arithmetic import SLOPE_BITS, Function
-from cnp.microcode.machine import TABLES, Machine
+from cnp.microcode.datapath import FUNCTION_LATENCY, TABLES
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import Segment, apply, random_tables
 from cnp.sim.benches.ports import Port, any_value, attach, pipeline, test, tick
 

@@ -27,7 +27,7 @@ SETTINGS = [register.name for register in REGISTERS if register.writable and reg
 
 
 def design(machine: Machine) -> Host:
-    return Host(machine.fingerprint)
+    return Host(machine)
 
 
 async def start() -> tuple[Any, Registers]:
@@ -44,7 +44,7 @@ async def read_all(registers: Registers) -> dict[str, int]:
 async def only_settings_take_writes_and_only_their_strobed_bytes(_: object) -> None:
     block, registers = await start()
     expected = {register.name: register.reset for register in REGISTERS}
-    expected |= {"identity": IDENTITY, "fingerprint": block.machine.fingerprint}
+    expected |= {"identity": IDENTITY, "fingerprint": block.machine.fingerprint, **vars(block.machine)}
     assert await read_all(registers) == expected
     for name in random.sample([name for name in OFFSETS if name != "control"] * 3, 3 * len(OFFSETS) - 3):
         first = random.randrange(4)

@@ -2,16 +2,17 @@ import random
 
 import cocotb
 
-from cnp.hdl.load import Load
+from cnp.hdl.load import LoadDma
 from cnp.microcode.arithmetic import TABLE_SEGMENTS
 from cnp.microcode.commands import Element
-from cnp.microcode.machine import TABLES, Machine
+from cnp.microcode.datapath import TABLES
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import REGION_BYTES, elements_of, random_transfer, serve_reads
 from cnp.sim.benches.ports import attach, collect, receive, send, test, tick
 
 
-def design(machine: Machine) -> Load:
-    return Load(machine)
+def design(machine: Machine) -> LoadDma:
+    return LoadDma(machine)
 
 
 @test

@@ -3,8 +3,9 @@ import random
 import cocotb
 
 from cnp.hdl.weights import WeightLoader
-from cnp.microcode.commands import PASS, PLANE
-from cnp.microcode.machine import RING_DEPTH, TAPS, Machine
+from cnp.microcode.commands import PASS
+from cnp.microcode.datapath import TAPS, WEIGHT_BUFFER_DEPTH
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import attach, chance, collect, receive, send, test, tick
 
 Entry = dict[int, int]  # the data, by beat
@@ -15,11 +16,23 @@ def design(machine: Machine) -> WeightLoader:
 
 
 def random_pass(machine: Machine, fresh: bool) -> tuple[dict[str, int], list[Entry]]:
-    groups, taps, last = random.choice([1, 2, 5, 20, RING_DEPTH]), random.randint(1, TAPS), chance(0.5)
-    constants = machine.beats(PLANE, machine.convolvers) if last else 0
+    kernel_sets, taps, last = (
+        random.choice([1, 2, 5, 20, WEIGHT_BUFFER_DEPTH]),
+        random.randint(1, TAPS),
+        chance(0.5),
+    )
+    constants = machine.constant_beats if last else 0
     beats = [*range(machine.weight_beats(taps)), *(machine.weight_beats(TAPS) + n for n in range(constants))]
-    entries = [{beat: random.getrandbits(machine.bus_bits) for beat in beats} for _ in range(groups * fresh)]
-    header = {"source": random.randrange(1000), "groups": groups, "taps": taps, "last": last, "fresh": fresh}
+    entries = [
+        {beat: random.getrandbits(machine.bus_bits) for beat in beats} for _ in range(kernel_sets * fresh)
+    ]
+    header = {
+        "source": random.randrange(1000),
+        "groups": kernel_sets,
+        "taps": taps,
+        "last": last,
+        "fresh": fresh,
+    }
     return header, entries
 
 
@@ -41,9 +54,9 @@ async def fills_only_free_entries_before_offering_their_pass(_: object) -> None:
         assert offered.as_bits() == PASS.encode(header)
         for pause in (1, random.choice([1, 200])):  # the entries are there at once, and stay until released
             await tick(pause)
-            ring = {(write.slot, write.beat): write.data for write in writes}
+            weight_buffer = {(write.slot, write.beat): write.data for write in writes}
             for slot, entry in enumerate(entries, oldest):
-                assert {beat: ring[slot % RING_DEPTH, beat] for beat in entry} == entry
+                assert {beat: weight_buffer[slot % WEIGHT_BUFFER_DEPTH, beat] for beat in entry} == entry
         if entries:
             block.release.set(1)
             await tick(len(entries))

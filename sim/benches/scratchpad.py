@@ -4,7 +4,8 @@ from typing import Any
 
 import cocotb
 
-from cnp.hdl.scratchpad import READ_LATENCY, STORE_PATIENCE, WRITE_LATENCY, Scratchpad
+from cnp.hdl.scratchpad import STORE_PATIENCE, Scratchpad
+from cnp.microcode.datapath import READ_LATENCY, WRITE_LATENCY
 from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, chance, collect, send, test, tick, until
 
@@ -49,7 +50,7 @@ class Model:
         return self.write(address, lanes, 1, random.getrandbits(lanes) | 1)
 
     def result(self, address: int) -> dict[str, Any]:
-        lanes, skip = self.machine.convolvers, random.randrange(3)
+        lanes, skip = self.machine.lanes, random.randrange(3)
         return self.write(address, lanes, 1 + self.machine.banks * skip, random.getrandbits(lanes) | 1) | {
             "skip": skip
         }

@@ -1,7 +1,8 @@
 import random
 
-from cnp.hdl.function import SHIFTER_LATENCY, Shifter
+from cnp.hdl.function import Shifter
 from cnp.microcode.arithmetic import SHIFT_BITS, Function
+from cnp.microcode.datapath import SHIFTER_LATENCY
 from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import clip, domain
 from cnp.sim.benches.ports import any_value, attach, pipeline, test

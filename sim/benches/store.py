@@ -4,7 +4,7 @@ from typing import Any
 import cocotb
 from cocotb.queue import Queue
 
-from cnp.hdl.store import Store
+from cnp.hdl.store import StoreDma
 from cnp.microcode.commands import Element
 from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import REGION_BYTES, beat_offsets, elements_of, random_transfer, write_beat
@@ -12,8 +12,8 @@ from cnp.sim.benches.ports import attach, receive, send, test
 from cnp.sim.benches.scratchpad import play_scratchpad
 
 
-def design(machine: Machine) -> Store:
-    return Store(machine)
+def design(machine: Machine) -> StoreDma:
+    return StoreDma(machine)
 
 
 async def take_bursts(block: Any, bursts: Queue[tuple[range, bool]], stall: float) -> None:

@@ -1,9 +1,9 @@
 import random
 from itertools import chain
 
-from cnp.hdl.scratchpad import READ_LATENCY
-from cnp.hdl.window import WINDOW_LATENCY, Window
-from cnp.microcode.machine import NARROW_TAPS, SIDE, TAPS, WIDE_TAPS, Machine
+from cnp.hdl.window import Window
+from cnp.microcode.datapath import NARROW_TAPS, READ_LATENCY, SIDE, TAPS, WIDE_TAPS, WINDOW_LATENCY
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, chance, pipeline, test
 
 
@@ -26,7 +26,7 @@ def random_read(valid: bool, **fixed: int) -> dict[str, int]:
         "wide": wide,
         "by_max": by_max,
         "opens": chance(0.3),
-        "fires": chance(0.4),
+        "issues": chance(0.4),
         "taps": random.choice([filled_taps(wide), random.randint(1, filled_taps(wide))]),
         "x": random.choice([0, width]) + random.randint(-20, 20),
         "y": random.randint(-1, height),
@@ -52,7 +52,7 @@ def shift_in(window: list[int], read: dict[str, int], words: list[int]) -> list[
 @test
 async def pads_shifts_and_holds(_: object) -> None:
     block = await attach(design)
-    reads = [random_read(True, by_max=0, fires=0) for _ in range(SIDE)]  # flush the first contents
+    reads = [random_read(True, by_max=0, issues=0) for _ in range(SIDE)]  # flush the first contents
     reads += [random_read(chance(0.8)) for _ in range(600)]
     reads += [random_read(False) for _ in range(SIDE)]
     words = [[any_value(16) for _ in range(block.machine.banks)] for _ in reads]
@@ -64,6 +64,6 @@ async def pads_shifts_and_holds(_: object) -> None:
     for clock, read in enumerate(reads[:-SIDE]):
         if read["valid"]:
             window = shift_in(window, read, words[clock])
-            if read["fires"]:
+            if read["issues"]:
                 held = window[: read["taps"]] + [0] * (TAPS - read["taps"])
         assert held in (None, [seen[clock + tap // SIDE][tap] for tap in range(TAPS)]), clock

@@ -16,7 +16,7 @@ PROOFS: dict[str, Callable[..., Proof]] = {
     "write_addresses": ports.write_addresses,
     "write_data": ports.write_data,
     "registers": registers.register_file,
-    "gate": tokens.gate,
+    "command_queue": tokens.command_queue,
     "counts": tokens.counts,
     **{f"{unit.name.lower()}_tokens": partial(tokens.tokens, unit) for unit in UNITS},
 }

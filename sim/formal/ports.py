@@ -9,10 +9,11 @@ from typing import Any
 from amaranth import Cat, Mux, Signal, Value
 
 from cnp.hdl import bus
-from cnp.hdl.dram import OUTSTANDING, ReadPort, WritePort
+from cnp.hdl.dram import ReadPort, WritePort
 from cnp.hdl.parts import taken
 from cnp.microcode.commands import OFFSET_BITS, WRITABLE, Region
-from cnp.microcode.machine import BURST_BEATS, Machine
+from cnp.microcode.datapath import BURST_BEATS, OUTSTANDING_BURSTS
+from cnp.microcode.machine import Machine
 from cnp.sim.formal.bursts import beat_bits, within_block
 from cnp.sim.formal.proof import Proof
 from cnp.sim.formal.queue import Contents
@@ -57,7 +58,7 @@ def _addresses(
     proof.claim(address[:12] + (length + 1) * machine.beat_bytes <= PAGE_BYTES, when=valid)
     proof.claim(in_its_region(address, offered) & within_block(address, length, machine), when=valid)
     proof.claim(~fresh, when=proof.past(port.halt))
-    proof.claim(unanswered + valid <= OUTSTANDING)
+    proof.claim(unanswered + valid <= OUTSTANDING_BURSTS)
     proof.claim(~valid & (unanswered == 0), when=port.idle)
 
     proof.claim(proof.inside["outstanding"] == unanswered + valid)

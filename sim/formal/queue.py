@@ -3,7 +3,7 @@
 from amaranth import Mux, Signal, Value
 
 from cnp.hdl.parts import Queue, taken
-from cnp.microcode.machine import QUEUE_DEPTH
+from cnp.microcode.datapath import QUEUE_DEPTH
 from cnp.sim.formal.proof import Inside, Proof
 
 ITEM_BITS = 2  # each bit travels on its own

@@ -7,7 +7,8 @@ from amaranth.lib.wiring import Out
 
 from cnp.hdl.core import Core
 from cnp.microcode.commands import Region
-from cnp.microcode.machine import BURST_BEATS, Machine
+from cnp.microcode.datapath import BURST_BEATS
+from cnp.microcode.machine import Machine
 from cnp.microcode.registers import OFFSETS, REGION_ALIGNMENT, Control, Fault
 from cnp.sim.build import TOP, cached_core_verilog
 

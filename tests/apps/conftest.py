@@ -23,7 +23,7 @@ def photo(tmp_path_factory, squares):
 
 @pytest.fixture(scope="session")
 def detector_file(tmp_path_factory):
-    """Plane 1 is the mean of the middle 6x6 of a 12x12 window, less twice the mean of the rest."""
+    """Channel 1 is the mean of the middle 6x6 of a 12x12 window, less twice the mean of the rest."""
     kernel = np.pad(np.full((6, 6), 1 / 36, np.float32), 3, constant_values=-2 / 108)
     model = onnx.parser.parse_model("""
         <ir_version: 7, opset_import: ["" : 11]>

@@ -18,18 +18,18 @@ COPY = SlidingNetwork(
 )
 
 
-def levels(pixels, step=1.5, planes_first=True):
-    """Takes and gives [rows, columns, planes]."""
-    pyramid = build_pyramid(COPY, Layout(planes_first, *pixels.shape), step)
-    frame = np.float32(pixels.transpose(2, 0, 1) if planes_first else pixels)[np.newaxis]
+def levels(pixels, step=1.5, channels_first=True):
+    """Takes and gives [rows, columns, channels]."""
+    pyramid = build_pyramid(COPY, Layout(channels_first, *pixels.shape), step)
+    frame = np.float32(pixels.transpose(2, 0, 1) if channels_first else pixels)[np.newaxis]
     maps = open_session(pyramid.model.SerializeToString()).run(None, {FRAME: frame})
-    return [each[0].transpose(1, 2, 0) if planes_first else each[0] for each in maps]
+    return [each[0].transpose(1, 2, 0) if channels_first else each[0] for each in maps]
 
 
-@pytest.mark.parametrize("planes_first", [True, False])
-def test_levels_are_bilinear_reductions_of_the_frame(planes_first):
+@pytest.mark.parametrize("channels_first", [True, False])
+def test_levels_are_bilinear_reductions_of_the_frame(channels_first):
     pixels = np.random.default_rng(0).random((81, 162, 3), np.float32)
-    found = levels(pixels, planes_first=planes_first)
+    found = levels(pixels, channels_first=channels_first)
     assert [level.shape[:2] for level in found] == [
         (81, 162),
         (54, 108),
@@ -39,10 +39,12 @@ def test_levels_are_bilinear_reductions_of_the_frame(planes_first):
         (11, 21),
     ]
     for level, tolerance in zip(found, (1e-6, 1e-5, 0.25, 0.25, 0.25), strict=False):
-        for plane in range(3):
-            wanted = Image.fromarray(pixels[..., plane]).resize(level.shape[1::-1], Image.Resampling.BILINEAR)
-            assert np.std(level[..., plane] - wanted) < tolerance * np.std(wanted)
-            assert np.std(level[..., plane]) == pytest.approx(np.std(wanted), rel=0.15)  # the blur
+        for channel in range(3):
+            wanted = Image.fromarray(pixels[..., channel]).resize(
+                level.shape[1::-1], Image.Resampling.BILINEAR
+            )
+            assert np.std(level[..., channel] - wanted) < tolerance * np.std(wanted)
+            assert np.std(level[..., channel]) == pytest.approx(np.std(wanted), rel=0.15)  # the blur
 
 
 @pytest.mark.parametrize("step", [1.1, 1.145, 1.25, 1.5, 2, 3.3, 4])

@@ -6,23 +6,23 @@ from PIL import Image
 import cnp
 
 
-def strongest_colour(signature, tail):
+def strongest_colour(signature, last_node):
     return onnx.parser.parse_model(f"""
         <ir_version: 8, opset_import: ["" : 17]> colours (float[1, 3, 16, 20] x) => ({signature} y) {{
-            a = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(x)  y = {tail}(a)
+            a = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(x)  y = {last_node}(a)
         }}""")
 
 
 @pytest.mark.parametrize(
-    ("signature", "tail"),
+    ("signature", "last_node"),
     [("float[1, 3, 8, 10]", "Relu"), ("int64[1, 8, 10]", "ArgMax<axis = 1, keepdims = 0>")],
 )
-def test_regions_are_tinted_and_the_background_is_not(tmp_path, signature, tail):
+def test_regions_are_tinted_and_the_background_is_not(tmp_path, signature, last_node):
     photo = Image.new("RGB", (200, 160), (200, 0, 0))
     photo.paste((0, 0, 200), (100, 80, 200, 160))
     photo.save(tmp_path / "photo.png")
     (regions,) = cnp.label_regions(
-        strongest_colour(signature, tail),
+        strongest_colour(signature, last_node),
         tmp_path / "photo.png",
         preprocessing=cnp.Preprocessing(1 / 255),
         classes=("red", "green", "blue"),

@@ -20,7 +20,7 @@ from cnp.runtime.batch import run_batch
 from cnp.runtime.device import LoadedProgram
 from cnp.sim import MemoryTiming, Simulator, build, cache, simulator
 from cnp.sim.verilate import verilate
-from cnp.tools.verify.graphs import random_graph, random_states
+from cnp.tools.verify.graphs import random_activations, random_graph
 from cnp.tools.verify.trial import Trial
 
 pytestmark = pytest.mark.slow
@@ -78,7 +78,7 @@ def test_lenet_reads_a_digit_in_as_many_cycles(switch_to_gates):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_graphs_on_a_stalling_memory(switch_to_gates, seed):
     graph, rng = random_graph(seed, size=600), np.random.default_rng(seed)
-    inputs = {name: random_states(graph.tensors[name], rng) for name in graph.inputs}
+    inputs = {name: random_activations(graph.tensors[name], rng) for name in graph.inputs}
     trial = Trial(
         graph=graph,
         executable=schedule(graph, MACHINE),

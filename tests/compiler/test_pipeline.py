@@ -25,7 +25,7 @@ def model(body, signature="(float[1,1,14,16] x) => (float[1,?,?,?] y)", **weight
 
 
 def cancelling(offset):
-    """Its second layer takes two large planes apart, and their rounding is all that is left."""
+    """Its second layer takes two large channels apart, and their rounding is all that is left."""
     body = (
         "large = Conv(x, up, offset)  kept = Relu(large)  difference = Conv(kept, down)  y = Relu(difference)"
     )
@@ -116,13 +116,13 @@ def test_an_integer_input_goes_through_exactly():
     assert accuracy.outputs[0].decibels >= 150
 
 
-@pytest.mark.parametrize(("side", "planes"), [(600, 1), (200, 32)], ids=["its ports", "its inner tensors"])
-def test_a_network_too_large_for_the_dram_is_refused(side, planes):
+@pytest.mark.parametrize(("side", "channels"), [(600, 1), (200, 32)], ids=["its ports", "its inner tensors"])
+def test_a_network_too_large_for_the_dram_is_refused(side, channels):
     network = model(
         "a = Conv(x, w)  b = Relu(a)  c = GlobalMaxPool(b)  d = Mul(b, c)  e = Conv(d, v)  y = Relu(e)",
         f"(float[1,1,{side},{side}] x) => (float[1,1,?,?] y)",
-        w=RNG.normal(size=(planes, 1, 3, 3)),
-        v=np.ones((1, planes, 1, 1)),
+        w=RNG.normal(size=(channels, 1, 3, 3)),
+        v=np.ones((1, channels, 1, 1)),
     )
     small = TARGET.model_copy(update={"dram_mib": 1})
     with pytest.raises(CnpError, match=r"MiB of DRAM, and arty-a7-100 has 1;"):

@@ -29,7 +29,7 @@ def save(tmp_path):
     return save
 
 
-def test_preprocessing_follows_the_order_of_the_models_planes(save):
+def test_preprocessing_follows_the_order_of_the_models_channels(save):
     preprocessing = Preprocessing(scale=1 / 255, mean=(0.1, 0.2, 0.3), std=(1, 2, 4), bgr=True)
     expected = (RGB[..., ::-1] / 255 - [0.1, 0.2, 0.3]) / [1, 2, 4]
     assert np.allclose(read(save(RGB), (1, 3, 6, 8), preprocessing)[0], expected.transpose(2, 0, 1))
@@ -40,7 +40,7 @@ def test_lossless_formats(save, name):
     assert np.array_equal(read(save(RGB, name))[0], RGB)
 
 
-def test_grey_fills_three_planes(save):
+def test_grey_fills_three_channels(save):
     assert np.array_equal(read(save(GREY))[0], np.stack([GREY] * 3, -1))
 
 

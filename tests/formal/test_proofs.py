@@ -9,7 +9,7 @@ from cnp.microcode.machine import Machine
 from cnp.sim.formal import PROOFS, ProofError, prove
 from cnp.sim.formal.proof import Proof
 
-QUICK = ("queue", "bursts", "registers", "gate")
+QUICK = ("queue", "bursts", "registers", "command_queue")
 ON_THE_BUS = [name for name, make in PROOFS.items() if "machine" in inspect.signature(make).parameters]
 
 

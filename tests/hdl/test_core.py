@@ -31,16 +31,22 @@ def test_a_network_equals_the_reference(machine, classifier, tmp_path):
     first |= {"high": np.full_like(first["high"], 20_000), "count_high": np.ones_like(first["high"])}
     executable = schedule(graph, machine)
     [name] = graph.inputs
-    states = np.random.default_rng(0).integers(-32768, 32768, graph.tensors[name].shape, np.int16)
-    outputs, saturated = evaluate(graph, {name: states})
+    activations = np.random.default_rng(0).integers(-32768, 32768, graph.tensors[name].shape, np.int16)
+    outputs, saturated = evaluate(graph, {name: activations})
     expected = {}
     for output, values in outputs.items():
         port = executable.ports[output]
-        stored, is_state = port.pack(values), port.pack(np.full_like(values, -1))  # the rest pads the blocks
-        expected |= {port.offset + at: stored[at] for at in range(port.size) if is_state[at]}
+        stored, is_activation = (
+            port.pack(values),
+            port.pack(np.full_like(values, -1)),
+        )  # the rest pads the blocks
+        expected |= {port.offset + at: stored[at] for at in range(port.size) if is_activation[at]}
     port = executable.ports[name]
     job = Job(
-        contents={Region.PROGRAM: executable.image, Region.INPUT: bytes(port.offset) + port.pack(states)},
+        contents={
+            Region.PROGRAM: executable.image,
+            Region.INPUT: bytes(port.offset) + port.pack(activations),
+        },
         sizes=executable.region_sizes,
         output=expected,
         saturated=saturated,

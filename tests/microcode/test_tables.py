@@ -4,8 +4,9 @@ import pytest
 
 from cnp.microcode.build import build_code
 from cnp.microcode.commands import PORT_WORD, RECORDS, TILE
+from cnp.microcode.datapath import NARROW_TAPS, TAPS, WIDE_TAPS
 from cnp.microcode.errors import CnpError
-from cnp.microcode.machine import NARROW_TAPS, TAPS, WIDE_TAPS, Machine
+from cnp.microcode.machine import Machine
 from cnp.microcode.reference import reference_page
 
 
@@ -28,7 +29,7 @@ def test_a_layer_survives_the_commands_that_follow_it():
         for r in RECORDS
         if r.name in PORT_WORD
     }
-    assert not words["layer"] & (words["tile"] | words["transfer"] | words["issue"])
+    assert not words["layer"] & (words["tile"] | words["transfer"] | words["dispatch"])
 
 
 def test_reads_reach_every_tap_once():

@@ -13,16 +13,16 @@ from cnp.reference import evaluate, windows
 from cnp.reference.postprocess import finish
 
 
-def plain_tail(total, operand, plane, function, knots):
-    s = (total + plane["bias"] + plane["gain"] * operand) >> plane["shift"]
+def plain_postprocess(total, operand, channel, function, breakpoints):
+    s = (total + channel["bias"] + channel["gain"] * operand) >> channel["shift"]
     limit = 2**15 if function == Function.TABLE else 2**23
     t = min(max(s, 0 if function == Function.ROOT else -limit), limit - 1)
     y = t
     if function == Function.LEAKY and t < 0:
-        y = (t * plane["slope"] + 2**14) >> 15
+        y = (t * channel["slope"] + 2**14) >> 15
     elif function == Function.TABLE:
         i, f = divmod(t + 32768, 256)
-        y = int(knots[i]) + (((int(knots[i + 1]) - int(knots[i])) * f + 128) >> 8)
+        y = int(breakpoints[i]) + (((int(breakpoints[i + 1]) - int(breakpoints[i])) * f + 128) >> 8)
     elif function == Function.PRODUCT:
         y = (t * operand + 2**14) >> 15
     elif function == Function.QUOTIENT:
@@ -31,9 +31,9 @@ def plain_tail(total, operand, plane, function, knots):
         y = -y if (t < 0) != (operand < 0) else y
     elif function == Function.ROOT:
         y = (isqrt(t << 9) + 1) >> 1
-    under, over = s < t or y < plane["low"], s > t or y > plane["high"]
-    saturated = bool((plane["count_low"] and under) or (plane["count_high"] and over))
-    return min(max(y, plane["low"]), plane["high"]), saturated
+    under, over = s < t or y < channel["low"], s > t or y > channel["high"]
+    saturated = bool((channel["count_low"] and under) or (channel["count_high"] and over))
+    return min(max(y, channel["low"]), channel["high"]), saturated
 
 
 def place(view, y, x):
@@ -43,8 +43,8 @@ def place(view, y, x):
 def plain_sum(layer, source, y, x, p):
     g = layer.geometry
     top, left = place(g.source, y, x)
-    per_group = g.source_planes // g.groups
-    first = g.source.first_plane + p // (g.planes // g.groups) * per_group
+    per_group = g.source_channels // g.groups
+    first = g.source.first_channel + p // (g.channels // g.groups) * per_group
     taps = {}
     for c, i, j in product(range(per_group), *map(range, g.kernel)):
         row, column = top + i * g.dilation[0], left + j * g.dilation[1]
@@ -60,29 +60,31 @@ def plain_layer(layer, tensors, shape):
     g, target, count = layer.geometry, np.zeros(shape, np.int16), 0
     rows, columns = g.subsample.size
     for y, x, p in product(*map(range, g.result_shape)):
-        plane = {name: int(values[p]) for name, values in layer.constants.items()}
+        channel = {name: int(values[p]) for name, values in layer.constants.items()}
         block = []
         for at in product(range(y * rows, (y + 1) * rows), range(x * columns, (x + 1) * columns)):
             operand = (
-                tensors["operand"][*place(g.operand, *at), g.operand.first_plane + p] if g.operand else 0
+                tensors["operand"][*place(g.operand, *at), g.operand.first_channel + p] if g.operand else 0
             )
             total = plain_sum(layer, tensors["source"], *at, p)
-            result, saturated = plain_tail(total, int(operand), plane, layer.function, layer.knots)
+            result, saturated = plain_postprocess(
+                total, int(operand), channel, layer.function, layer.breakpoints
+            )
             block.append(result)
             count += saturated
         k = (len(block) - 1).bit_length()
         merged = max(block) if g.subsample.by_max else (sum(block) + (2**k >> 1)) >> k
-        target[*place(g.target, y, x), g.target.first_plane + p] = merged
+        target[*place(g.target, y, x), g.target.first_channel + p] = merged
     return target, count
 
 
-def states(rng, shape):
+def activations(rng, shape):
     values = rng.integers(-32768, 32768, shape) >> rng.integers(0, 12, shape)
     extremes = rng.choice([-32768, -1, 0, 1, 32767], shape)
     return np.where(rng.random(shape) < 0.2, extremes, values).astype(np.int16)
 
 
-def plane_constants(rng, planes):
+def channel_constants(rng, channels):
     ranges = {
         "bias": (-(2**28), 2**28),
         "gain": (-(2**14), 2**14),
@@ -93,7 +95,7 @@ def plane_constants(rng, planes):
         "count_low": (0, 2),
         "count_high": (0, 2),
     }
-    return {name: rng.integers(*bounds, planes) for name, bounds in ranges.items()}
+    return {name: rng.integers(*bounds, channels) for name, bounds in ranges.items()}
 
 
 def random_layer(rng):
@@ -111,8 +113,8 @@ def random_layer(rng):
         target=View("target", 2, pair(0, 1), pair(1, 2)),
         operand=View("operand", 1, pair(0, 2), pair(0, 2)) if needs_operand else None,
         size=tuple(np.multiply(merged, pair(1, 3)).tolist()),
-        planes=groups * outward,
-        source_planes=groups * inward,
+        channels=groups * outward,
+        source_channels=groups * inward,
         groups=groups,
         kernel=pair(1, 3),
         dilation=pair(1, 2),
@@ -122,15 +124,15 @@ def random_layer(rng):
     return FixedLayer(
         name="layer",
         geometry=geometry,
-        weights=states(rng, geometry.weight_shape),
-        constants=plane_constants(rng, geometry.planes),
+        weights=activations(rng, geometry.weight_shape),
+        constants=channel_constants(rng, geometry.channels),
         function=function,
-        knots=states(rng, 257) // 2,
+        breakpoints=activations(rng, 257) // 2,
     )
 
 
 def one_layer_graph(layer, shapes):
-    tensors = {name: FixedTensor(shape, np.ones(shape.planes)) for name, shape in shapes.items()}
+    tensors = {name: FixedTensor(shape, np.ones(shape.channels)) for name, shape in shapes.items()}
     return FixedGraph(tensors, [layer], ["source"], ["target"])
 
 
@@ -142,7 +144,7 @@ def test_random_layers_equal_the_definition(band_pixels, monkeypatch):
     for seed in range(200):
         rng = np.random.default_rng([band_pixels, seed])
         layer = random_layer(rng)
-        tensors = {name: states(rng, shapes[name]) for name in ("source", "operand")}
+        tensors = {name: activations(rng, shapes[name]) for name in ("source", "operand")}
         graph = one_layer_graph(layer, shapes)
         graph.constants["operand"] = tensors["operand"]
         outputs, count = evaluate(graph, {"source": tensors["source"]})
@@ -152,32 +154,36 @@ def test_random_layers_equal_the_definition(band_pixels, monkeypatch):
 
 
 @pytest.mark.parametrize("function", Function)
-def test_tail_at_the_edges_of_its_domains(function):
+def test_postprocessing_at_the_edges_of_its_domains(function):
     rng = np.random.default_rng(0)
     edges = [0, 128, 256, 2**14, 2**15, 2**16, 2**23, 2**46, 255**2, 4095**2]
     sums = [sign * edge + step for edge in edges for sign in (-1, 1) for step in (-1, 0, 1)]
     pairs = np.array(list(product(sums, [-32768, -257, -256, -1, 0, 1, 2, 256, 512, 32767])))
-    knots = states(rng, 257) // 2
-    plane = {"bias": 0, "gain": 0, "shift": 0, "slope": -3, "low": -32768, "high": 32767}
-    plane |= {"count_low": 1, "count_high": 1}
-    results, saturated = finish(*pairs.T, {k: np.array([v]) for k, v in plane.items()}, function, knots)
-    expected = [plain_tail(total, operand, plane, function, knots) for total, operand in pairs.tolist()]
+    breakpoints = activations(rng, 257) // 2
+    channel = {"bias": 0, "gain": 0, "shift": 0, "slope": -3, "low": -32768, "high": 32767}
+    channel |= {"count_low": 1, "count_high": 1}
+    results, saturated = finish(
+        *pairs.T, {k: np.array([v]) for k, v in channel.items()}, function, breakpoints
+    )
+    expected = [
+        plain_postprocess(total, operand, channel, function, breakpoints) for total, operand in pairs.tolist()
+    ]
     assert list(zip(results.tolist(), saturated.tolist(), strict=True)) == expected
 
 
 def test_a_sum_of_47_bits_keeps_its_last_bit():
-    planes = 2**17 - 1
+    channels = 2**17 - 1
     geometry = Geometry(
-        source=View("source"), target=View("target"), size=(1, 1), planes=1, source_planes=planes
+        source=View("source"), target=View("target"), size=(1, 1), channels=1, source_channels=channels
     )
-    constants = {name: np.zeros(1, np.int64) for name in plane_constants(np.random.default_rng(0), 1)}
-    constants |= {"bias": np.array([5 - planes * 32767**2]), "high": np.array([9])}
+    constants = {name: np.zeros(1, np.int64) for name in channel_constants(np.random.default_rng(0), 1)}
+    constants |= {"bias": np.array([5 - channels * 32767**2]), "high": np.array([9])}
     weights = np.full(geometry.weight_shape, 32767, np.int16)
     layer = FixedLayer(name="layer", geometry=geometry, weights=weights, constants=constants)
-    graph = one_layer_graph(layer, {"source": Shape(1, 1, planes), "target": Shape(1, 1, 1)})
+    graph = one_layer_graph(layer, {"source": Shape(1, 1, channels), "target": Shape(1, 1, 1)})
     assert evaluate(graph, {"source": weights.reshape(1, 1, -1)})[0]["target"].item() == 5
 
 
 def test_an_operand_outside_its_tensor_is_a_fault():
-    with pytest.raises(ValueError, match="leaves a tensor"):
-        windows.select(np.zeros((1, 1, 3, 2)), View("operand"), Shape(2, 3, 2))
+    with pytest.raises(IndexError, match="leaves a tensor"):
+        View("operand").select(np.zeros((1, 1, 3, 2)), Shape(2, 3, 2))

@@ -8,11 +8,11 @@ from cnp.reference import evaluate_real
 ROW = np.array([-4.0, -1, -9, 2, 3, 7])
 
 
-def run(place, length, **tail):
+def run(place, length, **post):
     """One layer with the weight 2, over a batch of ROW and its negative."""
-    keys = {"source": View("x"), "target": View("y"), "size": (1, 6), "planes": 1, "source_planes": 1}
+    keys = {"source": View("x"), "target": View("y"), "size": (1, 6), "channels": 1, "source_channels": 1}
     geometry = Geometry(**keys | place)
-    layer = RealLayer(name="", geometry=geometry, weights=np.full((1, 1, 1, 1), 2), bias=np.ones(1), **tail)
+    layer = RealLayer(name="", geometry=geometry, weights=np.full((1, 1, 1, 1), 2), bias=np.ones(1), **post)
     graph = RealGraph({"x": Shape(1, 6, 1), "y": Shape(1, length, 1)}, [layer], ["x"], ["y"])
     return evaluate_real(graph, {"x": np.reshape([ROW, -ROW], (2, 1, 6, 1))})["y"].reshape(2, -1)
 
@@ -22,10 +22,10 @@ def test_a_max_leaves_out_the_padding():
     assert run(place, 6).tolist() == [[-7, -1, -1, 5, 7, 15], [9, 9, 19, 19, -3, -5]]
 
 
-def test_the_tail_adds_the_operand_then_bends_clips_and_averages():
+def test_postprocessing_adds_the_operand_then_bends_clips_and_averages():
     place = {"operand": View("x", origin=(0, 3), step=(0, 0)), "subsample": Subsample((1, 3))}
-    tail = {"gain": np.array([0.5]), "function": Function.LEAKY, "slope": np.array([0.25]), "high": 10}
-    np.testing.assert_allclose(run(place, 2, **tail), [[-5.5 / 3, 8], [20 / 3, -2]])
+    post = {"gain": np.array([0.5]), "function": Function.LEAKY, "slope": np.array([0.25]), "high": 10}
+    np.testing.assert_allclose(run(place, 2, **post), [[-5.5 / 3, 8], [20 / 3, -2]])
 
 
 def test_elements_that_no_layer_writes_are_nan():

@@ -51,13 +51,11 @@ def test_inputs_far_below_it_are_named(classifier, classifier_inputs, caplog):
     assert "far from the calibrated range" in caplog.text
 
 
-def test_a_program_for_other_hardware_still_runs_on_the_reference(classifier, classifier_inputs):
-    foreign = cnp.Network(replace(classifier.program, fingerprint=42))
-    with pytest.raises(cnp.CnpError, match="other hardware"):
-        foreign(classifier_inputs)
-    np.testing.assert_equal(
-        foreign(classifier_inputs, "reference").outputs, classifier(classifier_inputs, "reference").outputs
-    )
+def test_the_reference_needs_no_new_schedule(classifier, classifier_inputs):
+    earlier = cnp.Network(replace(classifier.program, fingerprint=42))
+    result = earlier(classifier_inputs, "reference")
+    assert result.program is earlier.program
+    np.testing.assert_equal(result.outputs, classifier(classifier_inputs, "reference").outputs)
 
 
 def test_workers_run_side_by_side_and_a_failure_stops_them(classifier, classifier_inputs):
@@ -69,7 +67,7 @@ def test_workers_run_side_by_side_and_a_failure_stops_them(classifier, classifie
 
         def run(self, inputs, stop):
             together.wait()
-            if any(states.any() for states in inputs.values()):
+            if any(activations.any() for activations in inputs.values()):
                 stopped.append(stop.wait(60))
             raise cnp.CnpError("failed")
 

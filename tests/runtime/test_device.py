@@ -6,6 +6,7 @@ from threading import Event
 import numpy as np
 import pytest
 
+import cnp
 from cnp.microcode.commands import Region
 from cnp.microcode.registers import OFFSETS, Control, Fault
 from cnp.reference import evaluate
@@ -54,11 +55,11 @@ def test_the_image_is_uploaded_once(link, program, monkeypatch):
     assert link.read_register(OFFSETS["status"]) == 0
 
 
-def test_a_program_for_other_hardware_is_refused(link, program):
+def test_a_program_for_other_hardware_is_refused(link, classifier):
     with pytest.raises(
-        DeviceError, match=f"compiled for arty-a7-100 .* 0000002a.* {program.fingerprint:08x}"
+        DeviceError, match=r"arty-a7-35 has convolvers = 1, .* core has convolvers = 4, .*compile"
     ):
-        LoadedProgram(link, replace(program, fingerprint=42))
+        LoadedProgram(link, cnp.compile(classifier, target="arty-a7-35").program)
 
 
 def test_a_missing_core_is_named(link, program, monkeypatch):

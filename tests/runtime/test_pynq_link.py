@@ -79,7 +79,7 @@ def test_programs_stay_loaded_and_frames_move_during_runs(
 
 def test_a_program_for_another_core_is_refused(board, classifier, classifier_inputs):
     with pytest.raises(DeviceError, match="for other hardware"):
-        cnp.Network(replace(classifier.program, fingerprint=42))(classifier_inputs, device=board)
+        cnp.compile(classifier, target="arty-a7-35")(classifier_inputs, device=board)
 
 
 def test_a_run_that_never_ends_times_out(board, endless, classifier, classifier_inputs):

@@ -3,7 +3,7 @@
 import pytest
 
 from cnp.cli import main
-from cnp.microcode.registers import OFFSETS
+from cnp.microcode.registers import FINGERPRINT_TAG, OFFSETS
 from cnp.sim import BusFault
 from cnp.sim.simulator import FIRST_ADDRESS
 
@@ -29,10 +29,15 @@ def test_a_sound_board_passes(selftest):
     assert "the core copied 32 KiB" in out
 
 
-def test_a_core_from_another_release(pynq, selftest):
-    spoil(pynq.core, "read_register", lambda at: [OFFSETS["timeout"] if at == OFFSETS["fingerprint"] else at])
+@pytest.mark.parametrize("tagged", [False, True])
+def test_a_core_from_another_release(pynq, selftest, tagged):
+    read, asked, other = pynq.core.read_register, set(), FINGERPRINT_TAG * tagged << 24 | 42
+    pynq.core.read_register = lambda at: (asked.add(at), other if at == OFFSETS["fingerprint"] else read(at))[
+        1
+    ]
     status, _, error = selftest()
     assert status == 1 and "another release" in error
+    assert (OFFSETS["convolvers"] in asked) == tagged  # on the first release's core, that is a bus error
 
 
 def test_a_stuck_register_bit(pynq, selftest):

@@ -8,7 +8,15 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from cnp.boards.serial_protocol import DESCRIPTION, HEADER, SIGNATURE, WRITE, Space, frame, unframe
+from cnp.boards.serial_protocol import (
+    DESCRIPTION,
+    HEADER,
+    SIGNATURE,
+    WRITE,
+    Space,
+    decode_packets,
+    encode_packet,
+)
 from cnp.runtime.device import DeviceError
 from cnp.runtime.serial_link import SerialLink
 
@@ -25,7 +33,7 @@ def port(answer):
         rest = b""
         with suppress(OSError):  # once the far end is closed
             while received := os.read(near, 4096):
-                requests, rest = unframe(rest + received)
+                requests, rest = decode_packets(rest + received)
                 os.write(near, b"".join(map(answer, requests)))
         os.close(near)
 
@@ -39,21 +47,21 @@ def port(answer):
 
 
 def board(loss=0.0, signature=SIGNATURE):
-    dice = random.Random(0)
+    rng = random.Random(0)
     spaces = {
         Space.MEMORY: bytearray(MEMORY_BYTES),
         Space.DESCRIPTION: DESCRIPTION.pack(signature, MEMORY_BYTES),
     }
 
     def answer(request):
-        if dice.random() < loss:
+        if rng.random() < loss:
             return b""
         _, operation, extra, address = HEADER.unpack_from(request)
         space, place = spaces[operation & ~WRITE], slice(address, address + extra + 1)
         if operation & WRITE:
             space[place] = request[HEADER.size :]
-        reply = frame(request[:2] + (b"" if operation & WRITE else space[place]) + b"\0")
-        return reply[:-3] if dice.random() < loss else reply
+        reply = encode_packet(request[:2] + (b"" if operation & WRITE else space[place]) + b"\0")
+        return reply[:-3] if rng.random() < loss else reply
 
     return answer
 
@@ -75,7 +83,7 @@ def test_memory_is_reserved_in_aligned_pieces_until_it_is_full():
 
 @pytest.mark.parametrize(
     "answer",
-    [lambda request: b"", frame, lambda request: b"login: " * 200],
+    [lambda request: b"", encode_packet, lambda request: b"login: " * 200],
     ids=["silence", "echo", "chatter"],
 )
 def test_something_that_is_no_board_is_given_up(answer):

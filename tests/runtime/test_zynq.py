@@ -5,6 +5,7 @@ into which cnp is installed with --no-deps.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -85,6 +86,15 @@ def test_a_program_is_verified(on_the_arm, pynq, overlay, wrong_bit):
     pynq.core.read_memory = lambda address, size: bytes(byte ^ wrong_bit for byte in read(address, size))
     errors, status = on_the_arm("verify", "net.cnp", "1.png", "2.png", "--no-tail", "--device", overlay)
     assert (status, "2 of 2 checks failed" in errors) == ((1, True) if wrong_bit else (0, False)), errors
+
+
+@pytest.mark.parametrize(
+    "line", ["run old.cnp 1.png --no-tail --device=my design.bit", "export old.cnp -o c"]
+)
+def test_an_earlier_releases_program_names_the_command_for_a_pc(on_the_arm, tmp_path, line):
+    shutil.copy(CHECKOUT / "tests/stored/version1.cnp", tmp_path / "old.cnp")
+    errors, status = on_the_arm(*line.split(maxsplit=4))
+    assert status == 1 and "on a PC, run `cnp compile NET.cnp --target arty-a7-100 -o NEW.cnp`" in errors
 
 
 def test_the_self_test_runs(on_the_arm, overlay):

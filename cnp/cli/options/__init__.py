@@ -8,6 +8,7 @@ from typing import Any
 DATA = "a .npy of samples joined on the batch axis, a .npz keyed by input name, images, or a folder of them"
 MODEL = "an ONNX file or a .toml description"
 TARGETS = "arty-a7-35, arty-a7-100, pynq-z2, kv260, spartan3a-dsp"
+TARGET = f"{TARGETS}, or a target file (default: arty-a7-100)"
 
 
 def add_preprocessing(parser: ArgumentParser) -> None:
@@ -17,21 +18,19 @@ def add_preprocessing(parser: ArgumentParser) -> None:
         "and replaces a description's. Arrays go in as they are.",
     ).add_argument
     add("--scale", type=number_type, metavar="X", help="such as 1/255 (default: 1)")
-    add("--mean", type=numbers_type, nargs="+", metavar="X", help="one value, or one a plane (default: 0)")
-    add("--std", type=numbers_type, nargs="+", metavar="X", help="one value, or one a plane (default: 1)")
-    add("--bgr", action="store_const", const=True, help="the model's planes are blue, green, red")
+    add("--mean", type=numbers_type, nargs="+", metavar="X", help="one value, or one a channel (default: 0)")
+    add("--std", type=numbers_type, nargs="+", metavar="X", help="one value, or one a channel (default: 1)")
+    add("--bgr", action="store_const", const=True, help="the model's channels are blue, green, red")
     add("--fit", choices=("stretch", "crop"), help="for an image of another size (default: stretch)")
 
 
 def add_target(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target", default="arty-a7-100", help=f"{TARGETS}, or a target file (default: %(default)s)"
-    )
+    parser.add_argument("--target", default="arty-a7-100", help=TARGET)
 
 
 def add_state_bits(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--state-bits", type=int, choices=(8, 16), default=16, help="of a neuron's state (default: 16)"
+        "--state-bits", type=int, choices=(8, 16), default=16, help="of an activation (default: 16)"
     )
 
 

@@ -26,7 +26,7 @@ def add_detect(parser: ArgumentParser) -> None:
         "--plane",
         type=count_type(0),
         metavar="N",
-        help="the object's plane in it; needed if there are several",
+        help="the object's channel in it; needed if there are several",
     )
     add("--threshold", type=number_type, metavar="X", help="the score that a hit must exceed (default: 0.8)")
     add("--step", type=number_type, metavar="X", help="between the pyramid's levels, 1.1 to 4 (default: 1.5)")

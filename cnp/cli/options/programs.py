@@ -6,7 +6,7 @@ from pathlib import Path
 from cnp.cli.options import (
     DATA,
     MODEL,
-    TARGETS,
+    TARGET,
     add_backend,
     add_classes,
     add_device,
@@ -24,14 +24,15 @@ from cnp.cli.options import (
 
 def add_compile(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help=MODEL)
-    add("--calibrate", type=Path, nargs="+", required=True, metavar="DATA", help=f"typical inputs: {DATA}")
+    add("model", type=Path, metavar="MODEL", help=f"{MODEL}; or a .cnp program, to move it to a --target")
+    add("--calibrate", type=Path, nargs="+", metavar="DATA", help=f"typical inputs: {DATA}")
     add("-o", "--output", type=Path, required=True, metavar="NET.cnp", help="the program to write")
     add_target(parser)
     add_state_bits(parser)
     add("--allow-inaccurate", action="store_true", help="write the program even if it is far from float")
     add_classes(parser)
     add_preprocessing(parser)
+    parser.set_defaults(target=None, state_bits=None)  # a program has its own
 
 
 def add_run(parser: ArgumentParser) -> None:
@@ -55,7 +56,7 @@ def add_inspect(parser: ArgumentParser) -> None:
     parser.add_argument("program", type=Path, metavar="NET.cnp")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--source", action="store_true", help="print the micro-program's C source instead")
-    add("--commands", action="store_true", help="print every command that it issues instead")
+    add("--commands", action="store_true", help="print every command that it sends instead")
 
 
 def add_export(parser: ArgumentParser) -> None:
@@ -63,6 +64,7 @@ def add_export(parser: ArgumentParser) -> None:
     add("program", type=Path, metavar="NET.cnp")
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to fill")
     add("--name", help="begins the C names (default: the program file's)")
+    add("--as-compiled", action="store_true", help="for the bitstream of the release that compiled it")
     add_no_tail(parser)
 
 
@@ -73,7 +75,7 @@ def add_verify(parser: ArgumentParser) -> None:
     )
     add("data", type=Path, nargs="*", metavar="DATA", help=f"{DATA}; a model is calibrated on them too")
     add("--model", type=Path, help="for a program: the model it came from, to compare with float")
-    add("--target", help=f"{TARGETS}, or a target file (default: arty-a7-100)")
+    add("--target", help=TARGET)
     add("--state-bits", type=int, choices=(8, 16), help="for a model (default: 16)")
     add("--seed", type=count_type(0), default=0, help="of the first network, and of the timing (default: 0)")
     add(

@@ -1,4 +1,4 @@
-"""Commands in the order of their issue, and the waits that keep them from each other's data."""
+"""Commands in the order of dispatch, and the waits that keep them from each other's data."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from cnp.compiler.codegen.image import ConstantData
 from cnp.compiler.codegen.streams import Encoded, Stream
 from cnp.compiler.tiling.buffers import Box, Buffer
+from cnp.compiler.tiling.search import Arrangement
 from cnp.compiler.tiling.tilings import Tiling
+from cnp.graph.fixed import FixedGraph
 from cnp.microcode.commands import FARTHEST_WAIT, UNITS, Opcode, wait_field
-from cnp.microcode.machine import RING_DEPTH
+from cnp.microcode.datapath import WEIGHT_BUFFER_DEPTH
+from cnp.program.executable import DramTensor
 
 Memory = Literal["scratchpad", "dram", "tables"]
 Access = tuple[Memory, range]
@@ -42,28 +45,43 @@ class Command:
     fields: dict[str, int]
     reads: list[Access]
     writes: list[Access]
-    settings: dict[str, int] | None = None  # a LAYER to stage first
+    part: Part | None = None  # if several commands share one, the last has it
+    settings: dict[str, int] | None = None  # a LAYER to configure first
     passes: Passes | None = None
     stream: Stream | None = None
     encoded: Encoded | None = None
     waits: dict[str, int] = field(default_factory=dict)
-    part: Part | None = None  # if several commands share one, the last has it
 
 
 class Section(NamedTuple):
-    """The commands of one stage."""
+    """The commands of one fusion group."""
 
     tiling: Tiling
     commands: list[Command]
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """The same graph and machine always give the same one."""
+
+    graph: FixedGraph  # as it is scheduled: operands may be copied, and channels reordered
+    arrangement: Arrangement  # the fusion groups, and what lies where in the scratchpad
+    sections: list[Section]
+    dram: dict[str, DramTensor]
+    data: ConstantData
+
+    @property
+    def commands(self) -> list[Command]:
+        return [command for section in self.sections for command in section.commands]
+
+
 def add_weights(commands: list[Command], data: ConstantData) -> None:
-    """Stores each CONVOLVE's stream. Neighbours that share one which fits the ring load it once."""
+    """Stores each CONVOLVE's stream. Neighbours with the same one load it once, if it fits on chip."""
     encodings: dict[tuple[Stream, bool, bool], tuple[int, Encoded]] = {}
     convolves = (command for command in commands if command.stream)
-    for stream, group in groupby(convolves, key=lambda command: command.stream):
+    for stream, neighbours in groupby(convolves, key=lambda command: command.stream):
         assert stream
-        sharing, fits = list(group), stream.ring_entries <= RING_DEPTH
+        sharing, fits = list(neighbours), stream.buffer_entries <= WEIGHT_BUFFER_DEPTH
         for command in sharing:
             key = (stream, not fits or command is sharing[0], fits and command is not sharing[-1])
             if key not in encodings:

@@ -12,12 +12,11 @@ from cnp.compiler.mapping.pieces import Piece
 from cnp.compiler.mapping.planner import Planner, Tile
 from cnp.compiler.mapping.plans import Plan
 from cnp.compiler.mapping.taps import Axis
-from cnp.compiler.tiling.buffers import Box, Buffer, Frame
-from cnp.compiler.tiling.fusion_groups import target_planes
+from cnp.compiler.tiling.buffers import Box, Buffer, BufferLayout
 from cnp.graph.geometry import Pair, View
 from cnp.microcode.arithmetic import Reduction, average_shift
 from cnp.microcode.commands import Opcode
-from cnp.microcode.machine import WIDE_READ
+from cnp.microcode.datapath import WIDE_READ
 
 
 class Buffers(NamedTuple):
@@ -26,8 +25,8 @@ class Buffers(NamedTuple):
     target: Buffer
 
 
-class TileSpan(NamedTuple):
-    """A `Span` in one tile."""
+class OutputRange(NamedTuple):
+    """One tile's part of `OutputRanges`."""
 
     start: int
     fresh: int
@@ -41,7 +40,7 @@ def _steps(view: View, size: Pair) -> Pair:
 
 def _settings(plan: Plan, buffers: Buffers, table: int | None) -> dict[str, int]:
     piece, layer, geometry = plan.piece, plan.piece.layer, plan.piece.layer.geometry
-    source, target, axis = buffers.source.frame, buffers.target, plan.mode.axis
+    source, target, axis = buffers.source.layout, buffers.target, plan.mode.axis
     stride, merged = _steps(geometry.source, geometry.size), geometry.subsample.size
     read_rows = geometry.dilation[0] * (axis == Axis.ROWS and len(piece.kernel[0]) > 1)
     read_steps = {
@@ -50,7 +49,7 @@ def _settings(plan: Plan, buffers: Buffers, table: int | None) -> dict[str, int]
         Axis.WORDS: WIDE_READ,
     }
     target_rows, target_columns = _steps(geometry.target, geometry.result_shape[:2])
-    planar = target.frame.blocked and target.frame.block == 1
+    planar = target.layout.blocked and target.layout.block == 1 and plan.machine.lanes > 1
     settings = {
         "wide": plan.mode.width == WIDE_READ,
         "stride": stride[0],
@@ -67,12 +66,10 @@ def _settings(plan: Plan, buffers: Buffers, table: int | None) -> dict[str, int]
         "subsample_columns": merged[1],
         "subsample_max": geometry.subsample.by_max,
         "subsample_shift": 0 if geometry.subsample.by_max else average_shift(merged[0] * merged[1]),
-        "target_row_step": target_rows // target.box.rows.step * target.frame.row_step,
-        "target_column_step": target_columns // target.box.columns.step * target.frame.block,
-        "target_group_step": target.frame.plane_offset(plan.machine.convolvers),
-        "target_lane_skip": target.frame.block_step
-        // plan.machine.banks
-        * (planar and plan.machine.convolvers > 1),
+        "target_row_step": target_rows // target.box.rows.step * target.layout.row_step,
+        "target_column_step": target_columns // target.box.columns.step * target.layout.block,
+        "target_group_step": target.layout.channel_offset(plan.machine.lanes),
+        "target_lane_skip": target.layout.block_step // plan.machine.banks * planar,
     }
     if geometry.reduction != Reduction.CONVOLVE:
         settings["fold_rows"], settings["fold_columns"] = map(len, piece.kernel)
@@ -80,8 +77,8 @@ def _settings(plan: Plan, buffers: Buffers, table: int | None) -> dict[str, int]
     if geometry.operand and buffers.operand:
         rows, columns = _steps(geometry.operand, geometry.size)
         settings["use_operand"] = True
-        settings["operand_row_step"] = rows * buffers.operand.frame.row_step
-        settings["operand_column_step"] = columns * buffers.operand.frame.block
+        settings["operand_row_step"] = rows * buffers.operand.layout.row_step
+        settings["operand_column_step"] = columns * buffers.operand.layout.block
     return settings
 
 
@@ -94,40 +91,40 @@ def _slices(positions: range, size: int) -> list[range]:
 
 
 def _passes(plan: Plan, rows: int, columns: int) -> Passes:
-    load, layer = plan.load, plan.piece.layer
-    busy = columns * (rows * load.per_pixel + load.per_column)
-    # A pass's last window is still in use while the walker starts the next.
-    gap = (costs.pass_gap(layer) - (load.per_pixel + load.per_column - load.reads)).clip(0)
-    reads = columns * (rows * load.reads + load.per_column)
+    needs, layer = plan.pass_costs, plan.piece.layer
+    busy = columns * (rows * needs.per_pixel + needs.per_column)
+    # A pass's last window is still in use while the address generator starts the next.
+    gap = (costs.pass_gap(layer) - (needs.per_pixel + needs.per_column - needs.reads)).clip(0)
+    reads = columns * (rows * needs.reads + needs.per_column)
     results = rows * columns // math.prod(layer.geometry.subsample.size)
-    return Passes(busy + gap, reads, results * load.groups * load.last)
+    return Passes(busy + gap, reads, results * needs.kernel_sets * needs.last)
 
 
 class Convolves:
     def __init__(self, planner: Planner) -> None:
         self.planner = planner
-        self._streams: dict[tuple[Plan, Frame, Frame], Stream] = {}
-        self._staged: dict[str, int] = {}
+        self._streams: dict[tuple[Plan, BufferLayout, BufferLayout], Stream] = {}
+        self._configured: dict[str, int] = {}
 
     def commands(
         self,
         piece: Piece,
         buffers: Buffers,
-        rows: TileSpan,
-        columns: TileSpan,
+        rows: OutputRange,
+        columns: OutputRange,
         typical: Tile,
         table: int | None,
     ) -> Iterator[Command]:
         """All tiles share the plans that suit a `typical` one, and so their streams of weights."""
         source, merged = buffers.source.source, piece.layer.geometry.subsample.size
-        _, plan, abreast = self.planner.best(piece, source, typical)
+        _, plan, unroll = self.planner.best(piece, source, typical)
         strips = [(plan, range(columns.start, columns.stop))]
-        if abreast > 1:
+        if unroll > 1:
             plain = self.planner.best(piece, source, Tile((typical.size[0], 1))).plan
-            stop = columns.stop - (columns.stop - columns.fresh) % abreast
+            stop = columns.stop - (columns.stop - columns.fresh) % unroll
             strips = [
                 (plain, range(columns.start, columns.fresh)),
-                (plan, range(columns.fresh, stop, abreast)),
+                (plan, range(columns.fresh, stop, unroll)),
                 (plain, range(stop, columns.stop)),
             ]
         all_rows = range(rows.start * merged[0], rows.stop * merged[0])
@@ -137,7 +134,7 @@ class Convolves:
             all_columns = range(strip.start * merged[1], strip.stop * merged[1], strip.step)
             size = (len(all_rows), len(all_columns))
             if not piece.partial:
-                size = plan.cut(rows.stop - rows.start, len(strip), typical.warm).size
+                size = plan.cut(rows.stop - rows.start, len(strip), typical.weights_loaded).size
             for down, across in product(_slices(all_rows, size[0]), _slices(all_columns, size[1])):
                 command = self._command(piece, buffers, down, across)
                 command.fields["quiet_rows"] = max(rows.fresh * merged[0] - down.start, 0)
@@ -146,25 +143,23 @@ class Convolves:
                 yield command
 
     def _attach(self, command: Command, plan: Plan, buffers: Buffers, table: int | None) -> None:
-        key = (plan, buffers.source.frame, buffers.target.frame)
+        key = (plan, buffers.source.layout, buffers.target.layout)
         if key not in self._streams:
             self._streams[key] = stream(*key)
         command.stream = self._streams[key]
         command.passes = _passes(plan, command.fields["rows"], command.fields["columns"])
         if table is not None:
             command.reads.append(("tables", range(table, table + 1)))
-        if (settings := _settings(plan, buffers, table)) != self._staged:
-            command.settings = self._staged = settings
+        if (settings := _settings(plan, buffers, table)) != self._configured:
+            command.settings = self._configured = settings
 
     def _command(self, piece: Piece, buffers: Buffers, down: range, across: range) -> Command:
         geometry, (source, operand, target) = piece.layer.geometry, buffers
         first, last = (down[0], across[0]), (down[-1], across.stop - 1)
         kernel_rows, kernel_columns = piece.kernel
         row, column = _at(geometry.source, first)
-        row, column = (
-            row + kernel_rows[0] * geometry.dilation[0],
-            column + kernel_columns[0] * geometry.dilation[1],
-        )
+        row += kernel_rows[0] * geometry.dilation[0]
+        column += kernel_columns[0] * geometry.dilation[1]
         last_row = _at(geometry.source, last)[0] + kernel_rows[-1] * geometry.dilation[0]
         top, left = source.position(row, column)
         merged = geometry.subsample.size
@@ -176,18 +171,16 @@ class Convolves:
             "top": top,
             "left": left,
             "height": len(source.box.rows),
-            "width": len(source.box.columns) * source.frame.block,
-            "target": target.locate(*start) + target.plane_offset(target_planes(piece).start),
+            "width": len(source.box.columns) * source.layout.block,
+            "target": target.locate(*start) + target.channel_offset(piece.target_channels.start),
         }
         reads: list[Access] = [("scratchpad", source.words(row, last_row))]
         if geometry.operand and operand:
             corner = _at(geometry.operand, first)
-            plane = geometry.operand.first_plane + piece.planes.start
-            fields["operand"] = operand.locate(*corner) + operand.plane_offset(plane)
+            channel = piece.channels_in(geometry.operand).start
+            fields["operand"] = operand.locate(*corner) + operand.channel_offset(channel)
             reads.append(("scratchpad", operand.words(corner[0], _at(geometry.operand, last)[0])))
         writes: list[Access] = [("scratchpad", target.words(start[0], end[0]))] if piece.last else []
         rows, columns = (range(a, b + 1, n) for a, b, n in zip(start, end, geometry.target.step, strict=True))
-        part = Part(geometry.target.tensor, target, Box(rows, columns, target_planes(piece)))
-        return Command(
-            Opcode.CONVOLVE, piece.layer.name, fields, reads, writes, part=part if writes else None
-        )
+        part = Part(geometry.target.tensor, target, Box(rows, columns, piece.target_channels))
+        return Command(Opcode.CONVOLVE, piece.layer.name, fields, reads, writes, part if writes else None)

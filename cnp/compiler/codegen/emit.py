@@ -1,29 +1,30 @@
-"""Turns the chosen stages into commands."""
+"""Turns the chosen fusion groups into commands."""
 
 from itertools import product
 
 import numpy as np
 
 from cnp.compiler.codegen.commands import Access, Command, Part
-from cnp.compiler.codegen.convolve import Buffers, Convolves, TileSpan
+from cnp.compiler.codegen.convolve import Buffers, Convolves, OutputRange
 from cnp.compiler.codegen.image import ConstantData
 from cnp.compiler.codegen.streams import table_bytes
 from cnp.compiler.mapping.layouts import Blocks
 from cnp.compiler.mapping.pieces import Piece
 from cnp.compiler.mapping.planner import Planner, Tile
 from cnp.compiler.tiling.buffers import Box, Buffer, transfers
-from cnp.compiler.tiling.fusion_groups import Reach, Span, held_planes, mean_tile, target_planes, written
+from cnp.compiler.tiling.fusion_groups import (
+    Footprints,
+    OutputRanges,
+    held_channels,
+    written,
+)
 from cnp.compiler.tiling.search import Arrangement, Placed
 from cnp.graph.fixed import FixedLayer
-from cnp.graph.geometry import Pair, Shape
+from cnp.graph.geometry import Pair
 from cnp.microcode.arithmetic import TABLE_SEGMENTS
-from cnp.microcode.commands import Element, Opcode
-from cnp.microcode.machine import TABLES
+from cnp.microcode.commands import Element, Opcode, one_row
+from cnp.microcode.datapath import TABLES
 from cnp.program.executable import DramTensor
-
-
-def _whole(shape: Shape) -> Box:
-    return Box(*map(range, shape))
 
 
 class Emitter:
@@ -40,53 +41,55 @@ class Emitter:
         self._tables: dict[bytes, int] = {}  # the slot of each loaded table, least recently used first
         self._commands: list[Command] = []
 
-    def stage(self, placed: Placed) -> list[Command]:
-        tiling, stage = placed.tiling, placed.tiling.stage
-        tensors, rounds = stage.uses.graph.tensors, stage.rounds(tiling.split)
-        spans = [stage.spans(axis, size) for axis, size in enumerate(tiling.size)]
-        reaches = [[stage.reaches(pieces, axis, spans[axis]) for axis in (0, 1)] for pieces in rounds]
-        planes = [held_planes(pieces, self.blocks) for pieces in rounds]
+    def commands(self, placed: Placed) -> list[Command]:
+        tiling, fused = placed.tiling, placed.tiling.fused
+        tensors, rounds = fused.uses.graph.tensors, fused.rounds(tiling.split)
+        ranges = [fused.ranges(axis, size) for axis, size in enumerate(tiling.size)]
+        footprints = [[fused.footprints(pieces, axis, ranges[axis]) for axis in (0, 1)] for pieces in rounds]
+        channels = [held_channels(pieces, self.blocks) for pieces in rounds]
         typical = {
             layer: Tile(
-                mean_tile((spans[0][layer], spans[1][layer])), tiling.warm, tiling.column_counts[layer]
+                (max(round(ranges[0][layer].mean_length), 1), max(round(ranges[1][layer].mean_length), 1)),
+                tiling.weights_loaded,
+                tiling.unroll_factors[layer],
             )
-            for layer in stage.layers
+            for layer in fused.layers
         }
         buffers = {
-            name: Buffer(*self.arrangement.residents[name], _whole(tensors[name].shape))
-            for name in stage.resident
+            name: Buffer(*self.arrangement.residents[name], Box(*map(range, tensors[name].shape)))
+            for name in fused.resident
         }
-        turns = dict.fromkeys(stage.tiled, 0)
+        turns = dict.fromkeys(fused.tiled, 0)
         self._commands = []
 
         def hold(
-            name: str, tile: Pair, reach: list[dict[str, Reach]], held: dict[str, range], label: str
+            name: str, tile: Pair, footprint: list[Footprints], held: dict[str, range], label: str
         ) -> None:
             """Moves on to the tensor's other buffer, unless this one has the right box already."""
-            box = Box(reach[0][name].at(tile[0]), reach[1][name].at(tile[1]), held[name])
+            box = Box(footprint[0][name].at(tile[0]), footprint[1][name].at(tile[1]), held[name])
             if name in buffers and buffers[name].box == box and all(box):
                 return
             addresses = placed.addresses[name]
-            buffers[name] = Buffer(addresses[turns[name] % len(addresses)], tiling.frames[name], box)
+            buffers[name] = Buffer(addresses[turns[name] % len(addresses)], tiling.layouts[name], box)
             turns[name] += 1
-            if name in stage.loaded:
+            if name in fused.loaded:
                 self._transfer(Opcode.LOAD, label, name, buffers[name], box)
 
-        last = stage.layers[-1]
-        for tile in product(range(len(spans[0][last].stop)), range(len(spans[1][last].stop))):
-            for pieces, reach, held in zip(rounds, reaches, planes, strict=True):
-                for name in stage.tiled:
+        last = fused.layers[-1]
+        for tile in product(range(len(ranges[0][last].stop)), range(len(ranges[1][last].stop))):
+            for pieces, footprint, held in zip(rounds, footprints, channels, strict=True):
+                for name in fused.tiled:
                     if name in held:
-                        hold(name, tile, reach, held, pieces[0].layer.name)
+                        hold(name, tile, footprint, held, pieces[0].layer.name)
                 for piece in pieces:
-                    span = (spans[0][piece.layer], spans[1][piece.layer])
-                    self._piece(piece, span, tile, typical[piece.layer], buffers, stage.stored)
+                    made = (ranges[0][piece.layer], ranges[1][piece.layer])
+                    self._piece(piece, made, tile, typical[piece.layer], buffers, fused.stored)
         return self._commands
 
     def _piece(
         self,
         piece: Piece,
-        spans: tuple[Span, Span],
+        ranges: tuple[OutputRanges, OutputRanges],
         tile: Pair,
         typical: Tile,
         held: dict[str, Buffer],
@@ -94,7 +97,7 @@ class Emitter:
     ) -> None:
         layer, geometry = piece.layer, piece.layer.geometry
         rows, columns = (
-            TileSpan(*(int(edges[at]) for edges in span)) for span, at in zip(spans, tile, strict=True)
+            OutputRange(*(int(edges[at]) for edges in made)) for made, at in zip(ranges, tile, strict=True)
         )
         if rows.start == rows.stop or columns.start == columns.stop:
             return
@@ -102,8 +105,8 @@ class Emitter:
         buffers = Buffers(held[geometry.source.tensor], operand, held[geometry.target.tensor])
         self._commands += self.convolves.commands(piece, buffers, rows, columns, typical, self._table(layer))
         if piece.last and geometry.target.tensor in stored:
-            down, across = (written(layer, axis, span.fresh, span.stop) for axis, span in enumerate(spans))
-            box = Box(down.at(tile[0]), across.at(tile[1]), target_planes(piece))
+            down, across = (written(layer, axis, made.fresh, made.stop) for axis, made in enumerate(ranges))
+            box = Box(down.at(tile[0]), across.at(tile[1]), piece.target_channels)
             self._transfer(Opcode.STORE, layer.name, geometry.target.tensor, buffers.target, box)
 
     def _transfer(self, opcode: Opcode, label: str, name: str, buffer: Buffer, box: Box) -> None:
@@ -123,24 +126,15 @@ class Emitter:
 
     def _table(self, layer: FixedLayer) -> int | None:
         """The slot of the layer's table, which is loaded if it is not there."""
-        if layer.knots is None:
+        if layer.breakpoints is None:
             return None
-        content = table_bytes(layer.knots)
+        content = table_bytes(layer.breakpoints)
         slot = self._tables.pop(content, None)
         if slot is None:
-            slot = (
-                len(self._tables)
-                if len(self._tables) < TABLES
-                else self._tables.pop(next(iter(self._tables)))
-            )
-            fields = {
-                "dram": self.data.add(content),
-                "scratchpad": slot * TABLE_SEGMENTS,
-                "element": Element.TABLE,
-            }
-            fields |= {"length": len(content), "runs": 1, "sheets": 1}
-            self._commands.append(
-                Command(Opcode.LOAD, layer.name, fields, [], [("tables", range(slot, slot + 1))])
-            )
+            full = len(self._tables) == TABLES
+            slot = self._tables.pop(next(iter(self._tables))) if full else len(self._tables)
+            fields = one_row(self.data.add(content), slot * TABLE_SEGMENTS, len(content), Element.TABLE)
+            writes: list[Access] = [("tables", range(slot, slot + 1))]
+            self._commands.append(Command(Opcode.LOAD, layer.name, fields, [], writes))
         self._tables[content] = slot
         return slot

@@ -1,20 +1,15 @@
 """Places in DRAM: the constant data that follows the code, and the tensors that leave the chip."""
 
 from cnp.compiler.mapping.layouts import Blocks
-from cnp.compiler.mapping.pieces import ceil_div
 from cnp.compiler.tiling.allocate import Arena
-from cnp.compiler.tiling.fusion_groups import Stage
+from cnp.compiler.tiling.fusion_groups import FusionGroup
 from cnp.graph.uses import Uses
 from cnp.microcode.commands import OFFSET_BITS, Region
 from cnp.microcode.errors import CnpError
-from cnp.microcode.registers import REGION_ALIGNMENT
+from cnp.microcode.registers import aligned
 from cnp.program.executable import DramTensor
 
 REGION_BYTES = 1 << OFFSET_BITS
-
-
-def aligned(size: int) -> int:
-    return ceil_div(size, REGION_ALIGNMENT) * REGION_ALIGNMENT
 
 
 def too_large(region: Region) -> CnpError:
@@ -43,12 +38,12 @@ class ConstantData:
 
 
 def place_tensors(
-    uses: Uses, blocks: Blocks, stages: list[Stage], data: ConstantData
+    uses: Uses, blocks: Blocks, fusion_groups: list[FusionGroup], data: ConstantData
 ) -> dict[str, DramTensor]:
     graph = uses.graph
     lives: dict[str, range] = {}
-    for index, stage in enumerate(stages):
-        for name in [*stage.loaded, *sorted(stage.stored)]:
+    for index, fused in enumerate(fusion_groups):
+        for name in [*fused.loaded, *sorted(fused.stored)]:
             lives[name] = range(lives.get(name, range(index, index)).start, index + 1)
     regions = dict.fromkeys(graph.outputs, Region.OUTPUT) | dict.fromkeys(graph.inputs, Region.INPUT)
     arenas = {region: Arena(REGION_BYTES) for region in Region}
@@ -57,7 +52,7 @@ def place_tensors(
     for name in regions | lives:
         tensor = graph.tensors[name]
         region = regions.get(name, Region.PROGRAM if name in graph.constants else Region.WORK)
-        form = (tensor.shape, blocks[name] or tensor.shape.planes, tensor.bits // 8)
+        form = (tensor.shape, blocks[name] or tensor.shape.channels, tensor.bits // 8)
         stored = DramTensor(region, 0, *form)
         if region == Region.PROGRAM:
             offset = data.add(stored.pack(graph.constants[name]))

@@ -95,11 +95,11 @@ def _lines(statement: Statement, steps: list[tuple[int, ...]]) -> Iterator[str]:
 
 
 def _heading(tiling: Tiling) -> list[str]:
-    results = tiling.stage.layers[-1].geometry.result_shape
-    tile = (*tiling.size, tiling.split.planes if tiling.split else results.planes)
+    results = tiling.fused.layers[-1].geometry.result_shape
+    tile = (*tiling.size, tiling.split.channels if tiling.split else results.channels)
     return [
         "/*",
-        *(f" * {comment_text(layer.name)}" for layer in tiling.stage.layers),
+        *(f" * {comment_text(layer.name)}" for layer in tiling.fused.layers),
         f" * {' x '.join(map(str, results))} results, in tiles of {' x '.join(map(str, tile))}.",
         " */",
     ]
@@ -107,17 +107,17 @@ def _heading(tiling: Tiling) -> list[str]:
 
 def c_source(sections: list[Section]) -> str:
     lines = [
-        "/* A cnp micro-program, written by the compiler: a function for each stage of layers. */",
+        "/* A cnp micro-program, written by the compiler: a function for each fusion group. */",
         '#include "cnp.h"',
         "",
     ]
     names = []
     for index, section in enumerate(sections, 1):
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", section.tiling.stage.layers[0].name).strip("_")[-32:]
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", section.tiling.fused.layers[0].name).strip("_")[-32:]
         statements = roll(calls(section.commands))
         lines += _heading(section.tiling)
         for part, start in enumerate(range(0, len(statements), LONGEST_FUNCTION), 1):
-            names.append(f"stage_{index}_{stem}" + f"_part_{part}" * (len(statements) > LONGEST_FUNCTION))
+            names.append(f"fused_{index}_{stem}" + f"_part_{part}" * (len(statements) > LONGEST_FUNCTION))
             body = (
                 line for each in statements[start : start + LONGEST_FUNCTION] for line in _lines(each, [])
             )

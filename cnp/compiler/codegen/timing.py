@@ -11,17 +11,16 @@ from cnp.compiler.codegen.commands import Command
 from cnp.compiler.mapping import costs
 from cnp.compiler.mapping.pieces import ceil_div, chunks
 from cnp.microcode.commands import FARTHEST_WAIT, LAYER, UNITS, Element, Opcode, wait_field
+from cnp.microcode.datapath import QUEUE_DEPTH, WEIGHT_BUFFER_DEPTH, WEIGHT_FIFO_BEATS, WIDE_READ
 from cnp.microcode.header import COMMANDS
-from cnp.microcode.machine import QUEUE_DEPTH, RING_DEPTH, WEIGHT_BUFFER_BEATS, WIDE_READ, Machine
+from cnp.microcode.machine import Machine
 
 Process = Generator[simpy.Event, Any, None]
 
-START = 70  # clocks until the first instruction runs, and from the last command to DONE
-WORD = 15  # clocks for the sequencer to stage a word of a command, with its cache misses
+START = 70  # clocks until the first instruction rows, and from the last command to DONE
+WORD = 15  # clocks for the sequencer to write a word of a command, with its cache misses
 CODE = 2.5  # clocks of the bus that the instructions for such a word take
 TURN = 96  # beats for which one user has the bus
-WEIGHT_LATENCY = costs.MEMORY_LATENCY + 8
-RELEASE = 36  # from a pass's end until its entries of the ring are free
 
 
 class _Model:
@@ -33,9 +32,9 @@ class _Model:
         self.writing = 0.0  # the share of clocks in which results are being written
         self.queues = {unit: simpy.Store(env, QUEUE_DEPTH) for unit in UNITS}
         self.streams, self.fetched, self.loaded = simpy.Store(env), simpy.Store(env), simpy.Store(env)
-        self.buffer_room = simpy.Container(env, init=WEIGHT_BUFFER_BEATS)
-        self.buffered = simpy.Container(env)
-        self.ring_room = simpy.Container(env, init=RING_DEPTH)
+        self.fifo_room = simpy.Container(env, init=WEIGHT_FIFO_BEATS)
+        self.in_fifo = simpy.Container(env)
+        self.buffer_room = simpy.Container(env, init=WEIGHT_BUFFER_DEPTH)
         self.finished = env.process(self._sequencer(commands))
         for unit in UNITS:
             env.process(self._unit(unit))
@@ -77,19 +76,18 @@ class _Model:
         fields, machine = command.fields, self.machine
         steps = ("dram", "length", "dram_run_step", "dram_sheet_step")
         aligned = all(fields.get(name, 0) % machine.beat_bytes == 0 for name in steps)
-        runs = fields["runs"] * fields["sheets"]
-        held = costs.bus_clocks(runs, fields["length"], machine, aligned)
+        rows = fields["runs"] * fields["sheets"]
+        held = costs.bus_clocks(rows, fields["length"], machine, aligned)
         if command.opcode == Opcode.LOAD:  # narrow elements leave the bus a part of a beat at a time
-            held *= {Element.WORD: 1, Element.BYTE: 2, Element.TABLE: machine.bus_bits // 32}[
-                Element(fields["element"])
-            ]
+            parts = {Element.WORD: 1, Element.BYTE: 2, Element.TABLE: machine.bus_bits // 32}
+            held *= parts[Element(fields["element"])]
         turns = ceil_div(int(held) + 1, TURN)
         # How often a beat finds one of its banks taken by a result.
-        clashes = min((machine.convolvers + machine.beat_words - 1) / machine.banks, 1)
+        clashes = min((machine.lanes + machine.beat_words - 1) / machine.banks, 1)
         for _ in range(turns):
             yield self._bus(held / turns)
             if command.opcode == Opcode.STORE:
-                self.stolen += runs * ceil_div(fields["length"] // 2 + 1, WIDE_READ) / turns
+                self.stolen += rows * ceil_div(fields["length"] // 2 + 1, WIDE_READ) / turns
             elif self.writing:
                 yield self.env.timeout(held / turns * self.writing * clashes)
 
@@ -98,9 +96,9 @@ class _Model:
             stream = yield self.streams.get()
             self.fetched.put(stream)
             for turn in chunks(int(stream.beats.sum()), TURN):
-                yield self.buffer_room.get(len(turn))
+                yield self.fifo_room.get(len(turn))
                 yield self._bus(len(turn))
-                self._later(WEIGHT_LATENCY, partial(self.buffered.put, len(turn)))
+                self._later(costs.WEIGHT_LATENCY, partial(self.in_fifo.put, len(turn)))
 
     def _loader(self) -> Process:
         while True:
@@ -110,16 +108,15 @@ class _Model:
                 for turn in range(turns):
                     part, share = (n * (turn + 1) // turns - n * turn // turns for n in (beats, entries))
                     if share:
-                        yield self.ring_room.get(share)
-                    yield self.env.timeout(part + 2 * (turn == 0)) & self.buffered.get(part)
-                    self.buffer_room.put(part)
+                        yield self.buffer_room.get(share)
+                    yield self.env.timeout(part + 2 * (turn == 0)) & self.in_fifo.get(part)
+                    self.fifo_room.put(part)
                 self.loaded.put(None)
 
     def _convolve(self, command: Command) -> Process:
         assert command.passes and command.encoded
-        for busy, reads, writes, released in np.stack(
-            [*command.passes, command.encoded.released], axis=1
-        ).tolist():
+        passes = np.stack([*command.passes, command.encoded.released], axis=1)
+        for busy, reads, writes, released in passes.tolist():
             yield self.loaded.get()
             stolen, self.writing = self.stolen, writes / busy
             yield self.env.timeout(busy)
@@ -127,7 +124,7 @@ class _Model:
                 yield self.env.timeout(crowded)
             self.writing = 0.0
             if released:
-                self._later(RELEASE, partial(self.ring_room.put, released))
+                self._later(costs.RELEASE, partial(self.buffer_room.put, released))
         yield self.env.timeout(costs.BETWEEN_COMMANDS)
 
 

@@ -23,72 +23,63 @@ def add_layer(builder: Builder, keys: dict[str, Any]) -> None:
     for activation in layer.activation:
         if activation not in ACTIVATIONS:
             raise KeyMistake("activation", f"must be one of {', '.join(ACTIVATIONS)}, not {activation!r}")
-        builder.apply(
-            ACTIVATIONS[activation], builder.value, **({"axis": 1} if activation == "softmax" else {})
-        )
-    builder.end_layer()
+        axis = {"axis": 1} if activation == "softmax" else {}
+        builder.apply(ACTIVATIONS[activation], builder.value, **axis)
+    builder.value.name = layer.name
 
 
 def convolution(builder: Builder, layer: schema.Convolution) -> None:
-    sources = _planes(builder)
+    sources = _channels(builder)
     given = {"groups": layer.groups > 1, "table": layer.table is not None, "connections": layer.connections}
     if len(chosen := [key for key, present in given.items() if present]) > 1:
         raise KeyMistake(chosen[1], f"cannot be given with `{chosen[0]}`")
     if sources % layer.groups or layer.planes % layer.groups:
         raise KeyMistake(
-            "groups", f"must divide both {sources} input planes and {layer.planes} output planes"
+            "groups", f"must divide both {sources} input channels and {layer.planes} output channels"
         )
     reach = [step * (size - 1) + 1 for step, size in zip(layer.dilation, layer.kernel, strict=True)]
     builder.resize((layer.planes, *_positions(builder, "kernel", reach, layer.stride, layer.padding)))
     shape = (layer.planes, sources // layer.groups, *layer.kernel)
     sparse = layer.table is not None or layer.connections
     weights = _sparse_weights(builder, layer, shape) if sparse else builder.weight(shape)
-    builder.apply(
-        "Conv",
-        builder.value,
-        weights,
-        *([builder.bias(layer.planes)] if layer.bias else []),
-        strides=layer.stride,
-        pads=layer.padding * 2,
-        dilations=layer.dilation,
-        group=layer.groups,
-    )
+    bias = [builder.bias(layer.planes)] if layer.bias else []
+    window = {"strides": layer.stride, "pads": layer.padding * 2, "dilations": layer.dilation}
+    builder.apply("Conv", builder.value, weights, *bias, group=layer.groups, **window)
 
 
 def subsample(builder: Builder, layer: schema.Subsample) -> None:
-    planes, stride = _planes(builder), layer.stride or layer.size
-    builder.resize((planes, *_positions(builder, "size", layer.size, stride, (0, 0))))
+    channels, stride = _channels(builder), layer.stride or layer.size
+    builder.resize((channels, *_positions(builder, "size", layer.size, stride, (0, 0))))
     operator = "MaxPool" if layer.mode == "max" else "AveragePool"
     builder.apply(operator, builder.value, kernel_shape=layer.size, strides=stride)
     if layer.trainable:
-        gain = builder.weights.take(f"{layer.name}.weight", [(planes,)], 1.0, 0.1)
+        gain = builder.weights.take(f"{layer.name}.weight", [(channels,)], 1.0, 0.1)
         builder.apply("Mul", builder.value, gain.reshape(-1, 1, 1))
-        builder.apply("Add", builder.value, builder.bias(planes).reshape(-1, 1, 1))
+        builder.apply("Add", builder.value, builder.bias(channels).reshape(-1, 1, 1))
 
 
 def dense(builder: Builder, layer: schema.Dense) -> None:
     weights = builder.weight((layer.planes, math.prod(builder.shape)))
     if len(builder.shape) > 1:
         builder.apply("Flatten", builder.value)
-    builder.apply(
-        "Gemm", builder.value, weights, *([builder.bias(layer.planes)] if layer.bias else []), transB=1
-    )
+    bias = [builder.bias(layer.planes)] if layer.bias else []
+    builder.apply("Gemm", builder.value, weights, *bias, transB=1)
     builder.resize((layer.planes,))
 
 
 def contrast(builder: Builder, layer: schema.Contrast) -> None:
-    """Takes away the local mean and divides by the local deviation, both over all the planes."""
-    planes = _planes(builder)
+    """Takes away the local mean and divides by the local deviation, both over all the channels."""
+    channels = _channels(builder)
     if any(size % 2 == 0 for size in layer.kernel):
         raise KeyMistake("kernel", "must be odd, so that the window has a centre")
     if layer.divide and layer.floor is None:
         raise KeyMistake("floor", "is missing; it is the least deviation to divide by, in the input's units")
     if not layer.divide and layer.floor is not None:
         raise KeyMistake("floor", "has no use with `divide = false`")
-    builder.reserve((2, planes, *layer.kernel))
+    builder.reserve((2, channels, *layer.kernel))
     offsets = [np.arange(size) - size // 2 for size in layer.kernel]
     window = np.outer(*(np.exp(-0.5 * (offset / (layer.sigma or np.inf)) ** 2) for offset in offsets))
-    window = np.tile(window / (planes * window.sum()), (1, planes, 1, 1))
+    window = np.tile(window / (channels * window.sum()), (1, channels, 1, 1))
     pads = [size // 2 for size in layer.kernel] * 2
     source = builder.value
     centred = builder.apply("Sub", source, builder.apply("Conv", source, window, pads=pads))
@@ -112,7 +103,7 @@ TYPES: dict[str, tuple[type[schema.Layer], Callable[[Builder, Any], None]]] = {
 }
 
 
-def _planes(builder: Builder) -> int:
+def _channels(builder: Builder) -> int:
     if len(builder.shape) == 1:
         raise KeyMistake("type", "needs rows and columns, and a dense layer before it has left none")
     return builder.shape[0]
@@ -130,10 +121,10 @@ def _positions(
 
 def _sparse_weights(builder: Builder, layer: schema.Convolution, shape: Sizes) -> Floats:
     builder.reserve(shape)
-    planes, sources, *kernel = shape
+    channels, sources, *kernel = shape
     table = layer.table if layer.table is not None else _seeded_table(builder, layer, sources)
-    targets, origins = _connections(table, planes, sources)
-    spread = math.sqrt(planes / (len(targets) * math.prod(kernel)))
+    targets, origins = _connections(table, channels, sources)
+    spread = math.sqrt(channels / (len(targets) * math.prod(kernel)))
     stored = builder.weights.take(f"{layer.name}.weight", [(len(targets), *kernel), shape], 0.0, spread)
     weights = np.zeros(shape, np.float32)
     weights[targets, origins] = stored[targets, origins] if stored.shape == shape else stored
@@ -150,13 +141,14 @@ def _seeded_table(builder: Builder, layer: schema.Convolution, sources: int) -> 
     return [builder.weights.rng.choice(sources, share, replace=False).tolist() for share in shares]
 
 
-def _connections(table: list[list[int]], planes: int, sources: int) -> NDArray[np.intp]:
-    """The output planes and the input planes of the kernels, in the table's order."""
-    if len(table) != planes:
-        raise KeyMistake("table", f"has {len(table)} rows; give one for each of the {planes} planes")
-    for plane, row in enumerate(table):
+def _connections(table: list[list[int]], channels: int, sources: int) -> NDArray[np.intp]:
+    """The output channels and the input channels of the kernels, in the table's order."""
+    if len(table) != channels:
+        raise KeyMistake("table", f"has {len(table)} rows; give one for each of the {channels} channels")
+    for channel, row in enumerate(table):
         if not row or max(row) >= sources or len(set(row)) < len(row):
             raise KeyMistake(
-                "table", f"gives plane {plane} the inputs {row}; list some of 0 to {sources - 1}, each once"
+                "table",
+                f"gives channel {channel} the inputs {row}; list some of 0 to {sources - 1}, each once",
             )
-    return np.array([(plane, source) for plane, row in enumerate(table) for source in row]).T
+    return np.array([(channel, source) for channel, row in enumerate(table) for source in row]).T

@@ -81,13 +81,13 @@ def _weights(document: schema.Document, folder: Path) -> Weights:
     )
 
 
-def _preprocessing(keys: dict[str, Any] | None, planes: int) -> Preprocessing | None:
+def _preprocessing(keys: dict[str, Any] | None, channels: int) -> Preprocessing | None:
     if keys is None:
         return None
     with _within("[preprocessing]"):
         steps = schema.validate(schema.ImageSteps, keys)
     preprocessing = Preprocessing(steps.scale, tuple(steps.mean), tuple(steps.std), steps.bgr, steps.fit)
-    preprocessing.check_planes(planes)
+    preprocessing.check_channels(channels)
     return preprocessing
 
 
@@ -102,6 +102,6 @@ def _classes(given: object, folder: Path, builder: Builder) -> tuple[str, ...]:
         raise KeyMistake("classes", "must be a list of names, or the path of a file with one on each line")
     if len(names) != builder.shape[0]:
         raise KeyMistake(
-            "classes", f"has {len(names)} names, and the last layer has {builder.shape[0]} planes"
+            "classes", f"has {len(names)} names, and the last layer has {builder.shape[0]} channels"
         )
     return names

@@ -9,7 +9,7 @@ import numpy as np
 from cnp.compiler.importer.builder import Builder
 from cnp.compiler.importer.pointwise import (
     apply,
-    by_plane,
+    by_channel,
     clip,
     combine,
     constant_like,
@@ -32,10 +32,10 @@ def affine(builder: Builder, x: Value, scale: Any = 1.0, offset: Any = 0.0) -> V
         a, b = scale.item(), offset.item()
         lineage = Lineage(x, lambda t: a * t + b, slope=None if b else a)
         return x if (a, b) == (1, 0) else apply(builder, x, lineage, a, b)
-    if not by_plane(x, scale):
+    if not by_channel(x, scale):
         x = combine(builder, x, constant_like(builder, x, scale), function=Function.PRODUCT)
         return affine(builder, x, offset=offset)
-    if not by_plane(x, offset):
+    if not by_channel(x, offset):
         x = affine(builder, x, scale)
         return combine(builder, x, constant_like(builder, x, offset), gain=1.0)
     return combine(builder, x, weight=scale, bias=offset)
@@ -127,7 +127,7 @@ def _slope_between(x: Value, y: Value) -> float | None:
 def leaky(builder: Builder, x: Value, slope: Array) -> Value:
     """x, times the slope where it is negative."""
     slope = compact(slope)
-    if np.abs(slope).max() > STEEPEST_LEAK or not by_plane(x, slope):
+    if np.abs(slope).max() > STEEPEST_LEAK or not by_channel(x, slope):
         return add(builder, affine(builder, clip(builder, x, high=0), slope), clip(builder, x, low=0))
     if slope.size > 1:
         return combine(builder, x, function=Function.LEAKY, slope=slope)
@@ -146,12 +146,12 @@ def _broadcast(x: Value, y: Value) -> tuple[Value, Value]:
 
 
 def _better_source(x: Value, y: Value) -> bool:
-    """A source can repeat over planes for free, and an operand over rows and columns.
+    """A source can repeat over channels for free, and an operand over rows and columns.
 
     Otherwise the later argument is the source, since the layer that makes it can take the other.
     """
 
     def merit(value: Value) -> tuple[int, int]:
-        return value.row.size * value.column.size, int(value.plane.max())
+        return value.row.size * value.column.size, int(value.channel.max())
 
     return merit(x) > merit(y)

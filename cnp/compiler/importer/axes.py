@@ -1,4 +1,4 @@
-"""Chooses which axes of an ONNX tensor are the device's rows, columns and planes."""
+"""Chooses which axes of an ONNX tensor are the device's rows, columns and channels."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from cnp.compiler.importer.values import Value
 from cnp.graph.boundary import Array
 from cnp.graph.geometry import Shape
 
-ROWS, COLUMNS, PLANES = range(3)
+ROWS, COLUMNS, CHANNELS = range(3)
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Factor:
 
     axis: int
     size: int
-    side: int  # ROWS, COLUMNS or PLANES
-    step: int = 0  # along that side, in the value that the frame was made for
+    side: int  # ROWS, COLUMNS or CHANNELS
+    step: int = 0  # along that side, in the value that the axis map was made for
 
 
 @dataclass(frozen=True)
-class Frame:
+class AxisMap:
     """Turns arrays of one shape into grids and back, by reshaping and transposing."""
 
     rank: int
@@ -32,34 +32,36 @@ class Frame:
     inner: Collection[int] = ()  # axes that vary fastest along their side
 
     @classmethod
-    def with_planes(cls, shape: tuple[int, ...], planes: Collection[int]) -> "Frame":
+    def with_channels(cls, shape: tuple[int, ...], channels: Collection[int]) -> "AxisMap":
         """Of the other axes, the last gives the columns and the rest the rows."""
-        others = [axis for axis, size in enumerate(shape) if axis not in planes and size > 1]
-        sides = dict.fromkeys(planes, PLANES) | dict.fromkeys(others[1:][-1:], COLUMNS)
+        others = [axis for axis, size in enumerate(shape) if axis not in channels and size > 1]
+        sides = dict.fromkeys(channels, CHANNELS) | dict.fromkeys(others[1:][-1:], COLUMNS)
         return cls(
             len(shape), tuple(Factor(axis, size, sides.get(axis, ROWS)) for axis, size in enumerate(shape))
         )
 
     @classmethod
-    def plain(cls, shape: tuple[int, ...]) -> "Frame":
+    def plain(cls, shape: tuple[int, ...]) -> "AxisMap":
         """For an array that is not on the device yet, with nothing to say how it will be used."""
         images = len(shape) == 4 and not shape[3] <= 4 < shape[1]
-        return cls.with_planes(shape, [1 if images else len(shape) - 1])
+        return cls.with_channels(shape, [1 if images else len(shape) - 1])
 
     @classmethod
-    def of(cls, value: Value, planes: int | None = None) -> "Frame":
-        """The frame in which the value most nearly is a view. `planes` may dictate their axis."""
+    def of(cls, value: Value, channels: int | None = None) -> "AxisMap":
+        """The axis map in which the value most nearly is a view. `channels` may dictate their axis."""
         factors = []
         for axis, size in enumerate(value.shape):
-            if axis == planes:
-                factors.append(Factor(axis, size, PLANES))
+            if axis == channels:
+                factors.append(Factor(axis, size, CHANNELS))
             elif size > 1:
                 middle = tuple(slice(None) if a == axis else n // 2 for a, n in enumerate(value.shape))
                 factors += _factors(axis, np.stack([each[middle] for each in value.full_maps]))
         for index, factor in enumerate(factors):
-            if factor.axis != planes and (not factor.step or (planes is not None and factor.side == PLANES)):
-                taken = {each.side for each in factors if each.step or each.axis == planes}
-                free = next((side for side in (PLANES, ROWS, COLUMNS) if side not in taken), COLUMNS)
+            if factor.axis != channels and (
+                not factor.step or (channels is not None and factor.side == CHANNELS)
+            ):
+                taken = {each.side for each in factors if each.step or each.axis == channels}
+                free = next((side for side in (CHANNELS, ROWS, COLUMNS) if side not in taken), COLUMNS)
                 factors[index] = replace(factor, side=free, step=np.iinfo(np.int32).max)
         return cls(len(value.shape), tuple(factors))
 
@@ -78,22 +80,22 @@ class Frame:
         keys = [(each.side, each.axis in self.inner, -each.step) for each in self.factors]
         return sorted(range(len(keys)), key=keys.__getitem__)
 
-    def resized(self, axes: Collection[int], size: int) -> "Frame":
+    def resized(self, axes: Collection[int], size: int) -> "AxisMap":
         """With that size for each factor of some axes."""
         factors = (replace(each, size=size) if each.axis in axes else each for each in self.factors)
         return replace(self, factors=tuple(factors))
 
-    def with_only(self, axis: int, side: int) -> "Frame":
+    def with_only(self, axis: int, side: int) -> "AxisMap":
         """With one axis, unsplit, as the rows or the columns; what was there moves to the other."""
         others = [replace(f, side=1 - side) if f.side == side else f for f in self.factors if f.axis != axis]
         factors = sorted([*others, Factor(axis, self.shape[axis], side)], key=lambda each: each.axis)
         return replace(self, factors=tuple(factors))
 
-    def fold(self, array: Array) -> Array:
+    def to_grid(self, array: Array) -> Array:
         split = np.broadcast_to(array, self.shape).reshape([each.size for each in self.factors])
         return split.transpose(self._order).reshape(self.grid)
 
-    def unfold(self, grid: Array) -> Array:
+    def from_grid(self, grid: Array) -> Array:
         split = grid.reshape([self.factors[index].size for index in self._order])
         return split.transpose([int(axis) for axis in np.argsort(self._order)]).reshape(self.shape)
 
@@ -102,7 +104,7 @@ def _factors(axis: int, line: Array) -> list[Factor]:
     """Splits an axis where it starts to run along another side. `line` holds its three maps."""
     size = line.shape[1]
     steps = np.abs(np.diff(line))
-    sides = np.where(steps[PLANES], PLANES, np.where(steps[ROWS], ROWS, COLUMNS))
+    sides = np.where(steps[CHANNELS], CHANNELS, np.where(steps[ROWS], ROWS, COLUMNS))
     moves = steps.any(axis=0)
     first = int(moves.argmax())
     side = int(sides[first])
@@ -113,6 +115,6 @@ def _factors(axis: int, line: Array) -> list[Factor]:
     return [*_factors(axis, line[:, ::block]), Factor(axis, block, side, int(steps[side, first]))]
 
 
-def plane_order(grid: Value) -> Array:
-    """Puts a grid's planes in the order in which they lie, which undoes any shuffle."""
-    return np.argsort(grid.full_maps[PLANES][grid.shape[0] // 2, grid.shape[1] // 2], kind="stable")
+def channel_order(grid: Value) -> Array:
+    """Puts a grid's channels in the order in which they lie, which undoes any shuffle."""
+    return np.argsort(grid.full_maps[CHANNELS][grid.shape[0] // 2, grid.shape[1] // 2], kind="stable")

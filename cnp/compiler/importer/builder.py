@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cnp.compiler.importer.axes import Frame
+from cnp.compiler.importer.axes import AxisMap
 from cnp.compiler.importer.values import Value, along, compact
 from cnp.graph.boundary import Array
 from cnp.graph.geometry import Geometry, Shape, View
@@ -20,45 +20,45 @@ class Builder:
         self.graph = RealGraph({}, [], [], [])
         self.label = ""  # names what is made next
         self.copies: dict[Any, Value] = {}  # by the key of the grid that was copied
-        self.homes: dict[str, int] = {}  # the first plane of a whole copy of a tensor
+        self.homes: dict[str, int] = {}  # the first channel of a whole copy of a tensor
         self.floors: dict[str, float] = {}  # the least value in a tensor that layers write
         self._names: list[str] = []
         self._starts: dict[str, int] = {}
         self._owners = np.zeros(0, np.intp)
-        self._planes = 0
+        self._channels = 0
 
     def tensor(self, shape: Shape) -> str:
         name = self.label if self.label not in self.graph.tensors else f"{self.label}:{len(self._names)}"
         while name in self.graph.tensors:
             name += "'"
         self.graph.tensors[name] = Shape(*map(int, shape))
-        start, self._planes = self._planes, self._planes + int(shape.planes)
-        if self._planes >= len(self._owners):
-            self._owners = np.resize(self._owners, 2 * self._planes + 1)
-        self._owners[start : self._planes], self._owners[-1] = len(self._names), -1
+        start, self._channels = self._channels, self._channels + int(shape.channels)
+        if self._channels >= len(self._owners):
+            self._owners = np.resize(self._owners, 2 * self._channels + 1)
+        self._owners[start : self._channels], self._owners[-1] = len(self._names), -1
         self._starts[name] = start
         self._names.append(name)
         return name
 
-    def owners(self, planes: Array) -> Array:
-        """The number of each plane's tensor; ZERO stays as it is."""
-        return np.asarray(self._owners[planes])
+    def owners(self, channels: Array) -> Array:
+        """The number of each channel's tensor; ZERO stays as it is."""
+        return np.asarray(self._owners[channels])
 
     def tensors_of(self, value: Value) -> list[str]:
-        return [self._names[owner] for owner in np.unique(self.owners(value.plane)) if owner >= 0]
+        return [self._names[owner] for owner in np.unique(self.owners(value.channel)) if owner >= 0]
 
-    def locate(self, plane: int) -> tuple[str, int]:
-        """A plane's tensor, and its number there."""
-        name = self._names[self._owners[plane]]
-        return name, int(plane) - self._starts[name]
+    def locate(self, channel: int) -> tuple[str, int]:
+        """A channel's tensor, and its number there."""
+        name = self._names[self._owners[channel]]
+        return name, int(channel) - self._starts[name]
 
-    def planes_of(self, tensor: str) -> range:
-        return range(self._starts[tensor], self._starts[tensor] + self.graph.tensors[tensor].planes)
+    def channels_of(self, tensor: str) -> range:
+        return range(self._starts[tensor], self._starts[tensor] + self.graph.tensors[tensor].channels)
 
     def whole(self, tensor: str) -> Value:
         """A tensor as a grid."""
         shape = self.graph.tensors[tensor]
-        lines = (range(shape.rows), range(shape.columns), self.planes_of(tensor))
+        lines = (range(shape.rows), range(shape.columns), self.channels_of(tensor))
         return Value.of(shape, *(along(np.array(line), axis, 3) for axis, line in enumerate(lines)))
 
     def constant_grid(self, values: Array) -> Value:
@@ -71,23 +71,25 @@ class Builder:
         self.graph.constants[name] = np.broadcast_to(distinct, shape).astype(np.float64)
         return self.whole(name).broadcast(values.shape)
 
-    def constant(self, values: Array, frame: Frame | None = None) -> Value:
+    def constant(self, values: Array, axis_map: AxisMap | None = None) -> Value:
         if not values.any():
             return Value.zeros(values.shape)
-        frame = frame or Frame.plain(values.shape)
-        return self.constant_grid(frame.fold(values)).move(frame.unfold)
+        axis_map = axis_map or AxisMap.plain(values.shape)
+        return self.constant_grid(axis_map.to_grid(values)).move(axis_map.from_grid)
 
-    def emit(self, geometry: Geometry, weights: Any, bias: Any = 0.0, **tail: Any) -> None:
+    def emit(self, geometry: Geometry, weights: Any, bias: Any = 0.0, **post: Any) -> None:
         """Adds a layer. A number may stand for an array that holds only that number."""
-        tail |= {
-            key: _filled(tail[key], geometry.planes) for key in ("gain", "slope") if tail.get(key) is not None
+        post |= {
+            key: _filled(post[key], geometry.channels)
+            for key in ("gain", "slope")
+            if post.get(key) is not None
         }
         layer = RealLayer(
             name=self.label,
             geometry=geometry,
             weights=_filled(weights, geometry.weight_shape),
-            bias=_filled(bias, geometry.planes),
-            **tail,
+            bias=_filled(bias, geometry.channels),
+            **post,
         )
         target = geometry.target.tensor
         self.floors[target] = min(layer.low, self.floors.get(target, np.inf))
@@ -95,15 +97,15 @@ class Builder:
 
     def elementwise(self, shape: Shape, source: View, target: View, operand: View | None = None) -> Geometry:
         """The geometry of a layer that takes each element on its own."""
-        planes = shape.planes
+        channels = shape.channels
         return Geometry(
             source=source,
             target=target,
             operand=operand,
             size=(shape.rows, shape.columns),
-            planes=planes,
-            source_planes=planes,
-            groups=planes,
+            channels=channels,
+            source_channels=channels,
+            groups=channels,
         )
 
 

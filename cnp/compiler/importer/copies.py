@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cnp.compiler.importer.axes import COLUMNS, PLANES, ROWS, plane_order
+from cnp.compiler.importer.axes import CHANNELS, COLUMNS, ROWS, channel_order
 from cnp.compiler.importer.builder import Builder, Refusal
 from cnp.compiler.importer.progressions import Progression, progressions
 from cnp.compiler.importer.values import ZERO, Value, compact
@@ -28,22 +28,22 @@ class Box:
     places: tuple[Array, Array, Array]  # of the elements in the block
 
     @classmethod
-    def around(cls, builder: Builder, row: Array, column: Array, plane: Array) -> "Box":
+    def around(cls, builder: Builder, row: Array, column: Array, channel: Array) -> "Box":
         origin = (int(row.min()), int(column.min()))
         row, column = row - origin[0], column - origin[1]
         step = (int(np.gcd.reduce(row, axis=None)) or 1, int(np.gcd.reduce(column, axis=None)) or 1)
-        places = (row // step[0], column // step[1], plane - plane.min())
-        view = View(*builder.locate(plane.min()), origin, step)
+        places = (row // step[0], column // step[1], channel - channel.min())
+        view = View(*builder.locate(channel.min()), origin, step)
         return cls(view, Shape(*(int(each.max()) + 1 for each in places)), places)
 
-    def window(self, target: View, planes: int, size: Pair = (1, 1), stride: Pair = (1, 1)) -> Geometry:
+    def window(self, target: View, channels: int, size: Pair = (1, 1), stride: Pair = (1, 1)) -> Geometry:
         """A layer whose kernel is the whole block."""
         return Geometry(
             source=replace(self.view, step=stride),
             target=target,
             size=size,
-            planes=planes,
-            source_planes=self.shape.planes,
+            channels=channels,
+            source_channels=self.shape.channels,
             kernel=(self.shape.rows, self.shape.columns),
             dilation=self.view.step,
         )
@@ -51,19 +51,21 @@ class Box:
 
 def find_view(builder: Builder, grid: Value) -> View | None:
     """Its step is 0 where the grid repeats."""
-    row, column, plane = (each.ravel() for each in grid.maps)
-    if grid.row.shape[1:] != (1, 1) or grid.column.shape[::2] != (1, 1) or grid.plane.shape[:2] != (1, 1):
+    row, column, channel = (each.ravel() for each in grid.maps)
+    if grid.row.shape[1:] != (1, 1) or grid.column.shape[::2] != (1, 1) or grid.channel.shape[:2] != (1, 1):
         return None
-    if plane[0] == ZERO or len(plane) != grid.shape[PLANES] or (np.diff(plane) != 1).any():
+    if channel[0] == ZERO or len(channel) != grid.shape[CHANNELS] or (np.diff(channel) != 1).any():
         return None
-    tensor, first_plane = builder.locate(plane[0])
+    tensor, first_channel = builder.locate(channel[0])
     steps = [
         set(np.diff(line).tolist()) or {int(size == 1)}
         for line, size in zip((row, column), grid.shape[:2], strict=True)
     ]
-    if plane[-1] not in builder.planes_of(tensor) or any(len(each) > 1 or min(each) < 0 for each in steps):
+    if channel[-1] not in builder.channels_of(tensor) or any(
+        len(each) > 1 or min(each) < 0 for each in steps
+    ):
         return None
-    return View(tensor, first_plane, (int(row[0]), int(column[0])), (steps[0].pop(), steps[1].pop()))
+    return View(tensor, first_channel, (int(row[0]), int(column[0])), (steps[0].pop(), steps[1].pop()))
 
 
 def as_source(builder: Builder, grid: Value) -> View:
@@ -88,17 +90,17 @@ def as_tensor(builder: Builder, grid: Value) -> View:
 
 def _copy(builder: Builder, grid: Value) -> Value:
     grid = _from_latest_copies(builder, grid)
-    order = plane_order(grid)
-    in_order = grid.take(order, PLANES)
-    if len(_plane_runs(builder, grid[0, 0])) > len(_plane_runs(builder, in_order[0, 0])) + 2:
-        # Shuffled planes of several tensors would take a layer each: join them first.
-        grid = builder.whole(as_tensor(builder, in_order).tensor).take(np.argsort(order), PLANES)
+    order = channel_order(grid)
+    in_order = grid.take(order, CHANNELS)
+    if len(_channel_runs(builder, grid[0, 0])) > len(_channel_runs(builder, in_order[0, 0])) + 2:
+        # Shuffled channels of several tensors would take a layer each: join them first.
+        grid = builder.whole(as_tensor(builder, in_order).tensor).take(np.argsort(order), CHANNELS)
     tensor = builder.tensor(Shape(*grid.shape))
-    for count, (pixel, first_plane, rows, columns) in enumerate(_pieces(builder, grid)):
+    for count, (pixel, first_channel, rows, columns) in enumerate(_pieces(builder, grid)):
         if count == MOST_COPIES:
             raise Refusal(f"Putting its input in order must take at most {MOST_COPIES} copies.")
         target = View(
-            tensor, first_plane, (rows.target, columns.target), (rows.target_step, columns.target_step)
+            tensor, first_channel, (rows.target, columns.target), (rows.target_step, columns.target_step)
         )
         _copy_piece(
             builder, pixel, target, (rows.count, columns.count), (rows.source_step, columns.source_step)
@@ -107,27 +109,27 @@ def _copy(builder: Builder, grid: Value) -> Value:
 
 
 def _pieces(builder: Builder, grid: Value) -> Iterator[tuple[Value, int, Progression, Progression]]:
-    """Parts that one layer each can copy: the first pixel, its first plane, and how it recurs."""
-    for planes in _plane_runs(builder, grid[grid.shape[ROWS] // 2, grid.shape[COLUMNS] // 2]):
-        part = grid[:, :, planes]
+    """Parts that one layer each can copy: the first pixel, its first channel, and how it recurs."""
+    for channels in _channel_runs(builder, grid[grid.shape[ROWS] // 2, grid.shape[COLUMNS] // 2]):
+        part = grid[:, :, channels]
         for rows in _progressions(part, ROWS):
             line = part[rows.target : rows.target + 1]
-            line = Value.zeros(line.shape) if (line.plane == ZERO).all() else line
+            line = Value.zeros(line.shape) if (line.channel == ZERO).all() else line
             for columns in _progressions(line, COLUMNS):
                 pixel = line[0, columns.target]
-                for run in _plane_runs(builder, pixel):
-                    yield pixel[run], planes.start + run.start, rows, columns
+                for run in _channel_runs(builder, pixel):
+                    yield pixel[run], channels.start + run.start, rows, columns
 
 
 def _from_latest_copies(builder: Builder, grid: Value) -> Value:
     """Lets a join that extends an earlier one, as in a DenseNet, take that one whole."""
     while copied := [tensor for tensor in builder.tensors_of(grid) if tensor in builder.homes]:
-        plane = grid.plane
+        channel = grid.channel
         for tensor in copied:
-            old = builder.planes_of(tensor)
-            inside = (grid.plane >= old.start) & (grid.plane < old.stop)
-            plane = np.where(inside, grid.plane + builder.homes[tensor] - old.start, plane)
-        grid = Value.of(grid.shape, grid.row, grid.column, plane)
+            old = builder.channels_of(tensor)
+            inside = (grid.channel >= old.start) & (grid.channel < old.stop)
+            channel = np.where(inside, grid.channel + builder.homes[tensor] - old.start, channel)
+        grid = Value.of(grid.shape, grid.row, grid.column, channel)
     return grid
 
 
@@ -141,9 +143,9 @@ def _progressions(grid: Value, side: int) -> list[Progression]:
     return progressions(kinds, np.broadcast_to(starts.ravel(), grid.shape[side]).tolist())
 
 
-def _plane_runs(builder: Builder, pixel: Value) -> list[slice]:
-    """Stretches of a pixel's planes that come from one tensor. Zeros join a neighbour."""
-    owners = builder.owners(pixel.full_maps[PLANES])
+def _channel_runs(builder: Builder, pixel: Value) -> list[slice]:
+    """Stretches of a pixel's channels that come from one tensor. Zeros join a neighbour."""
+    owners = builder.owners(pixel.full_maps[CHANNELS])
     (real,) = np.nonzero(owners != ZERO)
     cuts = real[1:][np.diff(owners[real]) != 0].tolist()
     return [slice(start, stop) for start, stop in pairwise([0, *cuts, len(owners)])]
@@ -151,9 +153,9 @@ def _plane_runs(builder: Builder, pixel: Value) -> list[slice]:
 
 def _copy_piece(builder: Builder, pixel: Value, target: View, size: Pair, stride: Pair) -> None:
     """Copies the elements of `pixel`, and those at each stride from them."""
-    (planes,) = pixel.shape
-    shape = Shape(*size, planes)
-    (real,) = np.nonzero(pixel.full_maps[PLANES] != ZERO)
+    (channels,) = pixel.shape
+    shape = Shape(*size, channels)
+    (real,) = np.nonzero(pixel.full_maps[CHANNELS] != ZERO)
     if not len(real):
         fill(builder, shape, target, 0.0)
     elif 0 in stride:
@@ -162,19 +164,23 @@ def _copy_piece(builder: Builder, pixel: Value, target: View, size: Pair, stride
         builder.emit(builder.elementwise(shape, replace(view, step=stride), target), 1.0)
         tensors = builder.graph.tensors
         if shape == tensors[view.tensor] and shape[:2] == tensors[target.tensor][:2]:
-            builder.homes[view.tensor] = builder.planes_of(target.tensor)[target.first_plane]
+            builder.homes[view.tensor] = builder.channels_of(target.tensor)[target.first_channel]
     else:
         box = Box.around(builder, *(each[real] for each in pixel.full_maps))
-        if planes * prod(box.shape) > MOST_PICKS and planes > 1:
-            half = planes // 2
+        if channels * prod(box.shape) > MOST_PICKS and channels > 1:
+            half = channels // 2
             _copy_piece(builder, pixel[:half], target, size, stride)
             _copy_piece(
-                builder, pixel[half:], replace(target, first_plane=target.first_plane + half), size, stride
+                builder,
+                pixel[half:],
+                replace(target, first_channel=target.first_channel + half),
+                size,
+                stride,
             )
             return
-        geometry = box.window(target, planes, size, stride)
+        geometry = box.window(target, channels, size, stride)
         weights = np.zeros(geometry.weight_shape)
-        weights[real, box.places[PLANES], box.places[ROWS], box.places[COLUMNS]] = 1
+        weights[real, box.places[CHANNELS], box.places[ROWS], box.places[COLUMNS]] = 1
         builder.emit(geometry, weights)
 
 
@@ -182,15 +188,20 @@ def _repeat(builder: Builder, pixel: Value, target: View, shape: Shape, stride: 
     """Only an operand can stand still, so the repeated elements come in as one."""
     rows, columns = (np.arange(count) * step for count, step in zip(shape[:2], stride, strict=True))
     grid = Value.of(
-        shape, pixel.row + rows[:, None, None], pixel.column + columns[None, :, None], pixel.plane[None, None]
+        shape,
+        pixel.row + rows[:, None, None],
+        pixel.column + columns[None, :, None],
+        pixel.channel[None, None],
     )
     operand = as_operand(builder, grid)
-    source = View(operand.tensor, operand.first_plane)
+    source = View(operand.tensor, operand.first_channel)
     builder.emit(builder.elementwise(shape, source, target, operand), 0.0, gain=1.0)
 
 
 def fill(builder: Builder, shape: Shape, target: View, bias: Any) -> None:
-    """Writes one number to each plane."""
+    """Writes one number to each channel."""
     source = as_source(builder, builder.constant_grid(np.zeros((1, 1, 1))))
-    geometry = Geometry(source=source, target=target, size=shape[:2], planes=shape.planes, source_planes=1)
+    geometry = Geometry(
+        source=source, target=target, size=shape[:2], channels=shape.channels, source_channels=1
+    )
     builder.emit(geometry, 0.0, bias)

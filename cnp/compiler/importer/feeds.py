@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from cnp.compiler.importer.axes import Frame
+from cnp.compiler.importer.axes import AxisMap
 from cnp.compiler.importer.builder import Builder, Refusal
 from cnp.compiler.importer.nodes import Edge, Node
 from cnp.compiler.importer.operators import RULES
@@ -30,14 +30,14 @@ def _wanted_grid(edge: Edge, nodes: list[Node]) -> Array:
     indices = np.arange(edge.size, dtype=np.int32).reshape(edge.shape)
     grid = _first_use(edge, nodes)
     if grid is None:
-        return Frame.plain(edge.shape).fold(indices)
+        return AxisMap.plain(edge.shape).to_grid(indices)
     if grid.size == edge.size and np.bincount(grid.ravel(), minlength=edge.size).all():
         return grid
-    # Only part of the input is used there, so follow just the axes that become planes.
+    # Only part of the input is used there, so follow just the axes that become channels.
     places = np.unravel_index(grid[0, 0], edge.shape)
-    return Frame.with_planes(edge.shape, [axis for axis, each in enumerate(places) if np.ptp(each)]).fold(
-        indices
-    )
+    return AxisMap.with_channels(
+        edge.shape, [axis for axis, each in enumerate(places) if np.ptp(each)]
+    ).to_grid(indices)
 
 
 def _first_use(edge: Edge, nodes: list[Node]) -> Array | None:
@@ -50,8 +50,8 @@ def _first_use(edge: Edge, nodes: list[Node]) -> Array | None:
             continue
         value, rule, rank = values[source], RULES[node.kind], len(source.shape)
         if rule.role in (Role.IMAGE, Role.VECTOR):
-            frame = Frame.with_planes(value.shape, [1 if rule.role == Role.IMAGE else rank - 1])
-            return frame.fold(value.row)
+            axis_map = AxisMap.with_channels(value.shape, [1 if rule.role == Role.IMAGE else rank - 1])
+            return axis_map.to_grid(value.row)
         known = [each for each in node.reads if each in values and values[each].shape == each.shape]
         moves = (rule.role == Role.MOVES and source in known) or node.kind == "Transpose"
         if moves or (node.kind == "Concat" and known == node.reads):

@@ -24,7 +24,7 @@ SHAPE_DATA = 64  # no constant with more elements than this decides a shape
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
-def fold(model: onnx.ModelProto, sample_shapes: Mapping[str, tuple[int, ...]]) -> Network:
+def fold_constants(model: onnx.ModelProto, sample_shapes: Mapping[str, tuple[int, ...]]) -> Network:
     model = without_functions(model)
     walk = _Walk(opsets(model))
     inputs = [Edge(each.name, each.dtype, tuple(sample_shapes[each.name])) for each in model_inputs(model)]

@@ -1,41 +1,34 @@
 """Turns a model into layers for the device and a boundary for the host."""
 
-from collections.abc import Mapping
-
 import numpy as np
-import onnx
 
 from cnp.compiler.importer.algebra import Term
 from cnp.compiler.importer.builder import Builder, Refusal
 from cnp.compiler.importer.copies import as_tensor
 from cnp.compiler.importer.feeds import feed
-from cnp.compiler.importer.folding import fold
 from cnp.compiler.importer.nodes import Edge, Network, Node, submodel
 from cnp.compiler.importer.operators import RULES
-from cnp.compiler.importer.partition import UnsupportedModel, partition
+from cnp.compiler.importer.partition import UnsupportedModel
 from cnp.compiler.importer.pointwise import Layout
 from cnp.compiler.importer.reading import ModelError
 from cnp.compiler.importer.rules import INVALID
 from cnp.compiler.importer.values import ZERO, Value
-from cnp.compiler.optimise.fusion import fuse
 from cnp.graph.boundary import Boundary, Placement, open_session
 from cnp.graph.real import RealGraph
+from cnp.graph.wiring import Wiring
 
 
-def import_model(
-    model: onnx.ModelProto, sample_shapes: Mapping[str, tuple[int, ...]]
-) -> tuple[RealGraph, Boundary]:
-    """`sample_shapes` gives the whole shape of each input, batch axis included."""
-    network = fold(model, sample_shapes)
-    device, host = partition(network)
+def lower(network: Network, device: list[Node], host: list[Node]) -> tuple[RealGraph, Boundary]:
     builder = Builder()
     read = {edge for node in device for edge in node.reads}
     fed = {edge: feed(builder, edge, device) for edge in network.inputs if edge in read}
     wanted = {*network.outputs, *(edge for node in host for edge in node.computed)}
-    made = {edge: value for edge, value in _lower(builder, device, fed, wanted).items() if edge not in fed}
+    made = {
+        edge: value for edge, value in _lower_nodes(builder, device, fed, wanted).items() if edge not in fed
+    }
     results = [_result(builder, edge, value) for edge, value in made.items()]
     builder.graph.outputs = list(dict.fromkeys(tensor for result in results for tensor in result.tensors))
-    graph = fuse(builder.graph)
+    graph = Wiring(builder.graph).graph()  # without the layers that no output needs
     if not graph.inputs:
         raise ModelError("the model computes nothing from its inputs, so there is nothing to compile")
     feeds = [_placement(builder, edge, value) for edge, value in fed.items()]
@@ -46,11 +39,11 @@ def import_model(
         results=results,
         host_ops=list(dict.fromkeys(node.kind for node in host)),
         host_nodes=[str(node) for node in host],
-        tail=_tail(network, host, set(made)),
+        host_subgraph=_host_subgraph(network, host, set(made)),
     )
 
 
-def _lower(
+def _lower_nodes(
     builder: Builder, nodes: list[Node], fed: dict[Edge, Value], wanted: set[Edge]
 ) -> dict[Edge, Value]:
     """The values of the wanted edges that the nodes make or are fed."""
@@ -91,7 +84,7 @@ def _result(builder: Builder, edge: Edge, value: Value) -> Placement:
     """The host only reorders, so what it would have to repeat or fill in is copied on the device."""
     builder.label = edge.name
     given = {*builder.graph.inputs, *builder.graph.constants}
-    if not (value.plane == ZERO).any() and given.isdisjoint(builder.tensors_of(value)):
+    if not (value.channel == ZERO).any() and given.isdisjoint(builder.tensors_of(value)):
         placement = _placement(builder, edge, value)
         if np.bincount(placement.offsets.ravel()).max() == 1:
             return placement
@@ -105,25 +98,25 @@ def _result(builder: Builder, edge: Edge, value: Value) -> Placement:
 
 def _placement(builder: Builder, edge: Edge, value: Value) -> Placement:
     tensors = builder.tensors_of(value)
-    planes = np.concatenate([builder.planes_of(tensor) for tensor in tensors])
-    plane = np.asarray(np.searchsorted(planes, value.plane), np.int32)
+    channels = np.concatenate([builder.channels_of(tensor) for tensor in tensors])
+    channel = np.asarray(np.searchsorted(channels, value.channel), np.int32)
     shapes = {tensor: builder.graph.tensors[tensor] for tensor in tensors}
-    return Placement(edge.port, shapes, (value.row, value.column, plane))
+    return Placement(edge.port, shapes, (value.row, value.column, channel))
 
 
-def _tail(network: Network, host: list[Node], from_device: set[Edge]) -> bytes:
+def _host_subgraph(network: Network, host: list[Node], from_device: set[Edge]) -> bytes:
     """Gives every output that the device does not, constants and untouched inputs included."""
     outputs = [edge for edge in network.outputs if edge not in from_device]
     if not outputs:
         return b""
     given = {*from_device, *network.inputs}
     inputs = [edge for edge in [*(each for node in host for each in node.reads), *outputs] if edge in given]
-    tail = submodel(host, inputs, outputs, network.opsets)
+    subgraph = submodel(host, inputs, outputs, network.opsets)
     try:
-        open_session(tail)
+        open_session(subgraph)
     except Exception as error:  # onnxruntime's errors have no closer base class
         nodes = ", ".join(map(str, host))
         raise ModelError(
-            f"neither the device nor onnxruntime can evaluate the model's tail ({nodes}): {error}"
+            f"neither the device nor onnxruntime can evaluate the model's last nodes ({nodes}): {error}"
         ) from error
-    return tail
+    return subgraph

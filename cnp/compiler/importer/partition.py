@@ -23,7 +23,7 @@ class UnsupportedModel(ModelError):
 
 
 def partition(network: Network) -> tuple[list[Node], list[Node]]:
-    """The device's nodes, and the host's tail."""
+    """The device's nodes, and the host subgraph."""
     needed, kept = _feeding(network.nodes, HEAVY), _feeding(network.nodes, HEAVY + NATIVE)
     device, host, reasons = [], [], {}
     on_host: set[Edge] = set()
@@ -69,7 +69,7 @@ def _prefers_host(node: Node, on_device: set[Edge], kept: set[Node]) -> bool:
         return False
     if on_device.intersection(node.reads):
         return RULES[node.kind].prefers_host
-    # An integer input that only the tail reads, such as an image's size, stays exact there.
+    # An integer input that only the host reads, such as an image's size, stays exact there.
     return bool(kept) and not any(edge.real for edge in node.computed)
 
 

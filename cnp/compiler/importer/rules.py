@@ -23,8 +23,8 @@ Lowering = Callable[..., Any]
 class Role(Enum):
     MOVES = auto()  # picks and reorders elements
     ELEMENTWISE = auto()  # keeps the meaning of each axis
-    IMAGE = auto()  # wants its planes on axis 1
-    VECTOR = auto()  # wants its planes on the last axis
+    IMAGE = auto()  # wants its channels on axis 1
+    VECTOR = auto()  # wants its channels on the last axis
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Rule:
     limits: tuple[Limit, ...] = ()
     computed: tuple[int, ...] | None = (0,)  # inputs that need not be constant; None for all
     integers: bool = False  # it is exact on integers too
-    prefers_host: bool = False  # in a tail, where the host is quicker and more exact
+    prefers_host: bool = False  # at the end of a model, where the host is quicker and more exact
 
     def objections(self, node: Node) -> Iterator[str]:
         if any(edge and edge.constant is None and not self.takes(at) for at, edge in enumerate(node.inputs)):

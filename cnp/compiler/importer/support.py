@@ -22,7 +22,7 @@ def support_tables() -> str:
 
 
 def _row(rule: Rule) -> str:
-    notes = [sentence(rule.lower), "In a tail, the host evaluates it." * rule.prefers_host]
+    notes = [sentence(rule.lower), "At the end of a model, the host evaluates it." * rule.prefers_host]
     limits = [rule.constant_inputs(*rule.kinds), *map(sentence, rule.limits)]
     cells = [", ".join(rule.kinds), *(" ".join(filter(None, each)) for each in (notes, limits))]
     return f"| {' | '.join(cells)} |"

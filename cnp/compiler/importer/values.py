@@ -13,7 +13,7 @@ import numpy as np
 
 from cnp.graph.boundary import Array, Coordinates, Indices
 
-ZERO = -1  # in place of a plane: the element is zero, and lies nowhere
+ZERO = -1  # in place of a channel: the element is zero, and lies nowhere
 Curve = Callable[[Array], Array]
 
 
@@ -32,20 +32,20 @@ class Lineage:
 class Value:
     """The three maps have length 1 along any axis on which they are constant, so most are tiny.
 
-    Planes are numbered through all the tensors of a `Builder`. A value of shape [rows, columns,
-    planes] that a layer is about to read is called a grid.
+    Channels are numbered through all the tensors of a `Builder`. A value of shape [rows, columns,
+    channels] that a layer is about to read is called a grid.
     """
 
     shape: tuple[int, ...]
     row: Indices
     column: Indices
-    plane: Indices
+    channel: Indices
     lineage: Lineage | None = None
 
     @classmethod
     def of(cls, shape: Sequence[int], *maps: Array) -> "Value":
-        row, column, plane = (compact(each).astype(np.int32) for each in maps)
-        return cls(tuple(shape), row, column, plane)
+        row, column, channel = (compact(each).astype(np.int32) for each in maps)
+        return cls(tuple(shape), row, column, channel)
 
     @classmethod
     def zeros(cls, shape: Sequence[int]) -> "Value":
@@ -53,7 +53,7 @@ class Value:
 
     @property
     def maps(self) -> Coordinates:
-        return self.row, self.column, self.plane
+        return self.row, self.column, self.channel
 
     @property
     def full_maps(self) -> list[Indices]:
@@ -100,7 +100,7 @@ class Value:
 
     def zeroed(self) -> "Value":
         """Zeros that keep this value's rows and columns, so that joining the two stays compact."""
-        return Value.of(self.shape, self.row, self.column, np.full_like(self.plane, ZERO))
+        return Value.of(self.shape, self.row, self.column, np.full_like(self.channel, ZERO))
 
 
 def concatenate(values: Sequence[Value], axis: int) -> Value:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cnp.compiler.importer.axes import COLUMNS, PLANES, ROWS, plane_order
+from cnp.compiler.importer.axes import CHANNELS, COLUMNS, ROWS, channel_order
 from cnp.compiler.importer.builder import Builder, Refusal
 from cnp.compiler.importer.copies import as_source, as_tensor
 from cnp.compiler.importer.sliding import Slide
@@ -41,7 +41,7 @@ def window(builder: Builder, grid: Value, slides: Slides, target: View, **fields
         source=replace(view, origin=(rows.origin, columns.origin), step=(rows.stride, columns.stride)),
         target=target,
         size=(rows.size, columns.size),
-        source_planes=grid.shape[PLANES],
+        source_channels=grid.shape[CHANNELS],
         kernel=(rows.kernel, columns.kernel),
         dilation=(rows.dilation, columns.dilation),
         **fields,
@@ -50,7 +50,7 @@ def window(builder: Builder, grid: Value, slides: Slides, target: View, **fields
 
 def _without_border(builder: Builder, grid: Value, slides: Slides, by_max: bool) -> tuple[Value, Slides]:
     """Turns a border of zeros into the window's own padding."""
-    real = np.broadcast_to((grid.plane != ZERO).any(axis=PLANES), grid.shape[:2])
+    real = np.broadcast_to((grid.channel != ZERO).any(axis=CHANNELS), grid.shape[:2])
     if real.all() or not real.any():
         return grid, slides
     spans = [np.flatnonzero(real.any(axis=other))[[0, -1]].tolist() for other in (COLUMNS, ROWS)]
@@ -72,8 +72,8 @@ def _pads_alike(builder: Builder, view: View, grid: Value, slide: Slide, side: i
     )
 
 
-def result_tensor(builder: Builder, slides: Slides, planes: int) -> View:
-    return View(builder.tensor(Shape(slides[0].size, slides[1].size, planes)))
+def result_tensor(builder: Builder, slides: Slides, channels: int) -> View:
+    return View(builder.tensor(Shape(slides[0].size, slides[1].size, channels)))
 
 
 def convolve(
@@ -88,31 +88,33 @@ def convolve(
     """`weights` are as in ONNX's Conv. Returns all of the target's tensor."""
     order = np.arange(len(weights))
     if groups == 1:
-        grid, weights = _absorb_planes(builder, grid, weights)
-    elif groups == grid.shape[PLANES]:
-        sources = plane_order(grid)
-        grid, order = grid.take(sources, PLANES), order.reshape(groups, -1)[sources].ravel()
+        grid, weights = _absorb_channels(builder, grid, weights)
+    elif groups == grid.shape[CHANNELS]:
+        sources = channel_order(grid)
+        grid, order = grid.take(sources, CHANNELS), order.reshape(groups, -1)[sources].ravel()
         weights, bias = weights[order], bias[order]
     target = target or result_tensor(builder, slides, len(weights))
-    builder.emit(window(builder, grid, slides, target, planes=len(weights), groups=groups), weights, bias)
-    return builder.whole(target.tensor).take(np.argsort(order), PLANES)
+    builder.emit(window(builder, grid, slides, target, channels=len(weights), groups=groups), weights, bias)
+    return builder.whole(target.tensor).take(np.argsort(order), CHANNELS)
 
 
-def _absorb_planes(builder: Builder, grid: Value, weights: Array) -> tuple[Value, Array]:
-    """Moves the weights, not the data, when planes are shuffled, repeated, skipped or zero."""
-    planes = grid.full_maps[PLANES][grid.shape[ROWS] // 2, grid.shape[COLUMNS] // 2]
-    real = planes != ZERO
-    border = grid.plane.max(axis=PLANES, keepdims=True) == ZERO
-    aligned = grid.row.shape[PLANES] == grid.column.shape[PLANES] == 1
-    if not (aligned and real.any() and (border | (grid.plane == planes[: grid.plane.shape[PLANES]])).all()):
+def _absorb_channels(builder: Builder, grid: Value, weights: Array) -> tuple[Value, Array]:
+    """Moves the weights, not the data, when channels are shuffled, repeated, skipped or zero."""
+    channels = grid.full_maps[CHANNELS][grid.shape[ROWS] // 2, grid.shape[COLUMNS] // 2]
+    real = channels != ZERO
+    border = grid.channel.max(axis=CHANNELS, keepdims=True) == ZERO
+    aligned = grid.row.shape[CHANNELS] == grid.column.shape[CHANNELS] == 1
+    if not (
+        aligned and real.any() and (border | (grid.channel == channels[: grid.channel.shape[CHANNELS]])).all()
+    ):
         return grid, weights
-    lying = np.unique(planes[real])
+    lying = np.unique(channels[real])
     if builder.locate(lying[0])[0] == builder.locate(lying[-1])[0]:
         lying = np.arange(lying[0], lying[-1] + 1)
-    if np.array_equal(lying, planes):
+    if np.array_equal(lying, channels):
         return grid, weights
     moved = np.zeros((len(weights), len(lying), *weights.shape[2:]))
-    np.add.at(moved.swapaxes(0, 1), np.searchsorted(lying, planes[real]), weights.swapaxes(0, 1)[real])
+    np.add.at(moved.swapaxes(0, 1), np.searchsorted(lying, channels[real]), weights.swapaxes(0, 1)[real])
     return Value.of(
         (*grid.shape[:2], len(lying)), grid.row, grid.column, np.where(border, ZERO, lying)
     ), moved
@@ -128,21 +130,27 @@ def pool(builder: Builder, grid: Value, slides: Slides, reduction: Reduction, we
     if by_max and rows.kernel * columns.kernel > LARGEST_MAX:
         grid = pool(builder, grid, (rows, Slide(grid.shape[COLUMNS])), reduction)
         return pool(builder, grid, (Slide(rows.size), columns), reduction, weight)
-    order, planes = plane_order(grid), grid.shape[PLANES]
-    target = result_tensor(builder, slides, planes)
+    order, channels = channel_order(grid), grid.shape[CHANNELS]
+    target = result_tensor(builder, slides, channels)
     geometry = window(
-        builder, grid.take(order, PLANES), slides, target, planes=planes, groups=planes, reduction=reduction
+        builder,
+        grid.take(order, CHANNELS),
+        slides,
+        target,
+        channels=channels,
+        groups=channels,
+        reduction=reduction,
     )
     if geometry.kernel == (1, 1):
         geometry = replace(geometry, reduction=Reduction.CONVOLVE)
     builder.emit(geometry, weight)
-    return builder.whole(target.tensor).take(np.argsort(order), PLANES)
+    return builder.whole(target.tensor).take(np.argsort(order), CHANNELS)
 
 
 def _pool_in_blocks(
     builder: Builder, grid: Value, slides: Slides, side: int, reduction: Reduction, weight: float
 ) -> Value:
-    """Folds a window that is too long along one side: first short blocks of it, then those."""
+    """Reduces a window that is too long along one side: first short blocks of it, then those."""
     slide, length = slides[side], grid.shape[side]
     if slide == Slide(1, length, slide.stride):
         block = LARGEST_MAX

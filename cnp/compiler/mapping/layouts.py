@@ -1,4 +1,4 @@
-"""Chooses how the planes of each tensor are blocked, to suit the layers that read it."""
+"""Chooses how the channels of each tensor are blocked, to suit the layers that read it."""
 
 from cnp.compiler.mapping.pieces import lanes, whole_piece
 from cnp.compiler.mapping.planner import Planner, Tile
@@ -7,21 +7,21 @@ from cnp.graph.fixed import FixedLayer
 from cnp.graph.uses import Uses
 from cnp.microcode.arithmetic import Reduction
 
-Blocks = dict[str, int | None]  # planes in a block, or None for all of a pixel's together
+Blocks = dict[str, int | None]  # channels in a block, or None for all of a pixel's together
 
 NOMINAL_SIDE = 64  # of the tile on which layouts are compared
 WORTHWHILE = 0.9  # blocks make transfers shorter, so they must gain something
 
 
-def nominal_source(planes: int, block: int | None) -> Source:
-    return Source(block or planes, block is not None, 0)
+def nominal_source(channels: int, block: int | None) -> Source:
+    return Source(block or channels, block is not None, 0)
 
 
-def _can_write(layer: FixedLayer, block: int, planes: int, planner: Planner) -> bool:
-    """Its groups, and its transfers, keep to whole blocks."""
-    start = layer.geometry.target.first_plane
-    stop = start + layer.geometry.planes
-    whole = start % block == 0 and (stop % block == 0 or stop == planes)
+def _can_write(layer: FixedLayer, block: int, channels: int, planner: Planner) -> bool:
+    """Its kernel sets, and its transfers, keep to whole blocks."""
+    start = layer.geometry.target.first_channel
+    stop = start + layer.geometry.channels
+    whole = start % block == 0 and (stop % block == 0 or stop == channels)
     return whole and (block == 1 or lanes(layer, planner.machine) == block)
 
 
@@ -34,31 +34,26 @@ def _clocks(readers: list[FixedLayer], source: Source, planner: Planner) -> floa
     for layer in readers:
         rows, columns, _ = layer.geometry.result_shape
         tile = (min(rows, NOMINAL_SIDE), min(columns, NOMINAL_SIDE))
-        total += (
-            planner.best(whole_piece(layer), source, Tile(tile)).cut.clocks
-            * rows
-            * columns
-            / (tile[0] * tile[1])
-        )
+        clocks = planner.best(whole_piece(layer), source, Tile(tile)).cut.clocks
+        total += clocks * rows * columns / (tile[0] * tile[1])
     return total
 
 
 def choose_blocks(uses: Uses, planner: Planner) -> Blocks:
     blocks: Blocks = {}
     for name, tensor in uses.graph.tensors.items():
-        blocks[name], planes, readers = None, tensor.shape.planes, uses.sources[name]
-        # Operands and folds are read as 16 neighbouring planes.
+        blocks[name], channels, readers = None, tensor.shape.channels, uses.sources[name]
+        # Operands and pooling windows are read as 16 neighbouring channels.
         if uses.operands[name] or any(layer.geometry.reduction != Reduction.CONVOLVE for layer in readers):
             continue
         small_kernels = all(max(layer.geometry.kernel) <= 3 for layer in readers)
         if small_kernels and not any(map(_may_gain, readers)):
             continue
-        least = WORTHWHILE * _clocks(readers, nominal_source(planes, None), planner)
-        for block in sorted({1, planner.machine.convolvers}, reverse=True):
-            if block < planes and all(
-                _can_write(layer, block, planes, planner) for layer in uses.writers[name]
-            ):
-                clocks = _clocks(readers, nominal_source(planes, block), planner)
+        least = WORTHWHILE * _clocks(readers, nominal_source(channels, None), planner)
+        for block in sorted({1, planner.machine.channel_block}, reverse=True):
+            writable = (_can_write(layer, block, channels, planner) for layer in uses.writers[name])
+            if block < channels and all(writable):
+                clocks = _clocks(readers, nominal_source(channels, block), planner)
                 if clocks < least:
                     blocks[name], least = block, WORTHWHILE * clocks
     return blocks

@@ -1,4 +1,4 @@
-"""The parts into which a layer is cut when all its planes, or all its kernel, do not fit on chip."""
+"""The parts into which a layer is cut when all its channels, or all its kernel, do not fit on chip."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnp.graph.fixed import FixedLayer, States
-from cnp.graph.geometry import Geometry
+from cnp.graph.fixed import FixedLayer, Words
+from cnp.graph.geometry import Geometry, View
 from cnp.microcode.arithmetic import Function, Reduction
-from cnp.microcode.machine import WIDE_READ, Machine
+from cnp.microcode.datapath import WIDE_READ
+from cnp.microcode.machine import Machine
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -25,27 +26,27 @@ def divides(layer: FixedLayer) -> bool:
 
 
 def lanes(layer: FixedLayer, machine: Machine) -> int:
-    """Output planes that the convolvers work on at once: a group."""
+    """The output channels in one of the layer's kernel sets, which are computed in the same clock."""
     if divides(layer):
         return 1
     if layer.geometry.reduction == Reduction.CONVOLVE:
-        return machine.convolvers
-    return min(machine.convolvers, WIDE_READ)
+        return machine.lanes
+    return min(machine.lanes, WIDE_READ)
 
 
-def most_groups(layer: FixedLayer, machine: Machine, otherwise: int) -> int:
-    """Groups that can share one window. Operands move up a whole group of convolvers a clock."""
-    if lanes(layer, machine) != machine.convolvers:
+def most_kernel_sets(layer: FixedLayer, machine: Machine, otherwise: int) -> int:
+    """Kernel sets that can share one window. Operands advance by all the machine's lanes a clock."""
+    if lanes(layer, machine) != machine.lanes:
         return 1
-    return otherwise if layer.geometry.reduction == Reduction.CONVOLVE else WIDE_READ // machine.convolvers
+    return otherwise if layer.geometry.reduction == Reduction.CONVOLVE else WIDE_READ // machine.lanes
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Some output planes of a layer, and some of the terms of their sums."""
+    """Some output channels of a layer, and some of the terms of their sums."""
 
     layer: FixedLayer
-    planes: range
+    channels: range
     inputs: range  # along the weights' second axis
     kernel: tuple[range, range]
 
@@ -67,46 +68,54 @@ class Piece:
         """Its sums stay in the accumulators from one command to the next."""
         return not (self.first and self.last)
 
-    def source_planes(self, planes: range | None = None) -> range:
-        """The planes of the source tensor that it reads, for all or some of its output planes."""
-        geometry, planes = self.layer.geometry, planes or self.planes
-        outputs, inputs = geometry.planes // geometry.groups, geometry.source_planes // geometry.groups
-        first, last = (geometry.source.first_plane + planes[end] // outputs * inputs for end in (0, -1))
+    @property
+    def target_channels(self) -> range:
+        return self.channels_in(self.layer.geometry.target)
+
+    def channels_in(self, view: View) -> range:
+        """Its output channels, as the tensor of its target or its operand numbers them."""
+        return range(view.first_channel + self.channels.start, view.first_channel + self.channels.stop)
+
+    def source_channels(self, channels: range | None = None) -> range:
+        """The channels of the source tensor that it reads, for all or some of its output channels."""
+        geometry, channels = self.layer.geometry, channels or self.channels
+        outputs, inputs = geometry.channels // geometry.groups, geometry.source_channels // geometry.groups
+        first, last = (geometry.source.first_channel + channels[end] // outputs * inputs for end in (0, -1))
         return range(first + self.inputs.start, last + self.inputs.stop)
 
 
 class Split(NamedTuple):
     """The size of a layer's pieces."""
 
-    planes: int
+    channels: int
     inputs: int
     kernel_rows: int
     kernel_columns: int
 
     @classmethod
     def whole(cls, geometry: Geometry) -> "Split":
-        return cls(geometry.planes, geometry.source_planes // geometry.groups, *geometry.kernel)
+        return cls(geometry.channels, geometry.source_channels // geometry.groups, *geometry.kernel)
 
     def pieces(self, layer: FixedLayer) -> list[Piece]:
         parts = product(*map(chunks, Split.whole(layer.geometry), self))
-        return [Piece(layer, planes, inputs, (rows, columns)) for planes, inputs, rows, columns in parts]
+        return [Piece(layer, channels, inputs, (rows, columns)) for channels, inputs, rows, columns in parts]
 
 
 def whole_piece(layer: FixedLayer) -> Piece:
     return Split.whole(layer.geometry).pieces(layer)[0]
 
 
-def batch_weights(piece: Piece, planes: range) -> States:
-    """[planes, source planes, rows, columns]: with zeros where a plane's group does not reach."""
+def batch_weights(piece: Piece, channels: range) -> Words:
+    """[channels, source channels, rows, columns]: with zeros where a channel's group does not reach."""
     layer, geometry = piece.layer, piece.layer.geometry
-    weights = layer.weights[planes.start : planes.stop, piece.inputs.start : piece.inputs.stop]
+    weights = layer.weights[channels.start : channels.stop, piece.inputs.start : piece.inputs.stop]
     if geometry.reduction == Reduction.CONVOLVE:
         rows, columns = piece.kernel
         weights = weights[:, :, rows.start : rows.stop, columns.start : columns.stop]
     if geometry.groups == 1:
         return weights
-    spread = np.zeros((len(planes), len(piece.source_planes(planes)), *weights.shape[2:]), np.int16)
-    group = np.array(planes) // (geometry.planes // geometry.groups)
+    spread = np.zeros((len(channels), len(piece.source_channels(channels)), *weights.shape[2:]), np.int16)
+    group = np.array(channels) // (geometry.channels // geometry.groups)
     inputs = (group - group[0])[:, None] * layer.weights.shape[1] + np.arange(len(piece.inputs))
-    spread[np.arange(len(planes))[:, None], inputs] = weights
+    spread[np.arange(len(channels))[:, None], inputs] = weights
     return spread

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from cnp.compiler.mapping.pieces import Piece
-from cnp.compiler.mapping.plans import Cut, Plan, Source, plans
-from cnp.compiler.mapping.unrolling import widened
+from cnp.compiler.mapping.plans import CommandCut, Plan, Source, plans
+from cnp.compiler.mapping.unrolling import unrolled
 from cnp.graph.geometry import Pair
 from cnp.microcode.machine import Machine
 
@@ -13,14 +13,14 @@ class Tile(NamedTuple):
     """What a plan is chosen for."""
 
     size: Pair  # results
-    warm: bool = False  # it follows its like, so the ring may still hold the weights
-    column_counts: tuple[int, ...] = ()  # that the layer could compute abreast
+    weights_loaded: bool = False  # the previous tile left this layer's weights on chip, if they fit
+    unroll_factors: tuple[int, ...] = ()  # columns that the layer could compute at once
 
 
 class Choice(NamedTuple):
-    cut: Cut
+    cut: CommandCut
     plan: Plan
-    abreast: int = 1  # columns that the plan makes at once; those left over take the plain one
+    unroll: int = 1  # columns that the plan makes at once; those left over take the plain one
 
 
 class Planner:
@@ -36,17 +36,16 @@ class Planner:
         if (best := self._choices.get(key)) is None:
             if (piece, source) not in self._plans:
                 self._plans[piece, source] = plans(piece, source, self.machine)
-            choices = [Choice(plan.cut(*tile.size, tile.warm), plan) for plan in self._plans[piece, source]]
-            choices += [
-                self._abreast(piece, source, tile, n) for n in tile.column_counts if n <= tile.size[1]
-            ]
+            known, factors = self._plans[piece, source], tile.unroll_factors
+            choices = [Choice(plan.cut(*tile.size, tile.weights_loaded), plan) for plan in known]
+            choices += [self._unrolled(piece, source, tile, n) for n in factors if n <= tile.size[1]]
             best = self._choices[key] = min(choices, key=lambda choice: choice.cut.clocks)
         return best
 
-    def _abreast(self, piece: Piece, source: Source, tile: Tile, count: int) -> Choice:
+    def _unrolled(self, piece: Piece, source: Source, tile: Tile, count: int) -> Choice:
         rows, (steps, rest) = tile.size[0], divmod(tile.size[1], count)
         cut, plan, _ = self.best(
-            widened(piece.layer, count), source, Tile((rows, steps), tile.warm and not rest)
+            unrolled(piece.layer, count), source, Tile((rows, steps), tile.weights_loaded and not rest)
         )
         if rest:
             more = self.best(piece, source, Tile((rows, rest))).cut

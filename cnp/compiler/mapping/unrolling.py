@@ -1,7 +1,7 @@
-"""Neighbouring columns as extra output planes, for layers with too few planes to fill the convolvers.
+"""Column unrolling, for layers with too few output channels to fill the lanes.
 
 Where a tensor's pixels lie together, the results of n neighbouring columns are n times as many
-neighbouring words. They are the planes of a wider kernel that steps n columns at a time.
+neighbouring words. They are the channels of a wider kernel that steps n columns at a time.
 """
 
 import math
@@ -16,26 +16,22 @@ from cnp.graph.geometry import View
 from cnp.microcode.arithmetic import Reduction
 from cnp.microcode.machine import Machine
 
-MOST_GROUPS = 3  # a layer with more wastes little in its last one
+MOST_KERNEL_SETS = 3  # a layer with more wastes little in its last one
 MOST_COLUMNS = 64  # of the wider kernel
 
 
-def column_counts(layer: FixedLayer, graph: FixedGraph, blocked: bool, machine: Machine) -> tuple[int, ...]:
+def unroll_factors(layer: FixedLayer, graph: FixedGraph, blocked: bool, machine: Machine) -> tuple[int, ...]:
     """How many columns at once are worth trying. `blocked` is about the layer's target."""
-    geometry, planes = layer.geometry, layer.geometry.planes
+    geometry, channels = layer.geometry, layer.geometry.channels
     views = [view for view in (geometry.target, geometry.operand) if view]
-    together = all(view.step[1] == 1 and graph.tensors[view.tensor].shape.planes == planes for view in views)
-    if blocked or not together or geometry.subsample.size[1] > 1:
+    together = all(v.step[1] == 1 and graph.tensors[v.tensor].shape.channels == channels for v in views)
+    if blocked or not together or geometry.subsample.size[1] > 1 or divides(layer):
         return ()
-    if (
-        geometry.reduction != Reduction.CONVOLVE
-        or divides(layer)
-        or planes > MOST_GROUPS * machine.convolvers
-    ):
+    if geometry.reduction != Reduction.CONVOLVE or channels > MOST_KERNEL_SETS * machine.lanes:
         return ()
-    filling = machine.convolvers // math.gcd(planes, machine.convolvers)
-    # More groups than that share the window's reads, where those are what takes the time.
-    counts = {filling, filling * max(MOST_GROUPS * machine.convolvers // (filling * planes), 1)} - {1}
+    filling = machine.lanes // math.gcd(channels, machine.lanes)
+    # More kernel sets than that share the window's reads, where those are what takes the time.
+    counts = {filling, filling * max(MOST_KERNEL_SETS * machine.lanes // (filling * channels), 1)} - {1}
     return tuple(sorted(n for n in counts if n <= geometry.size[1] and _width(layer, n) <= MOST_COLUMNS))
 
 
@@ -45,9 +41,9 @@ def _width(layer: FixedLayer, count: int) -> int:
 
 
 @lru_cache(maxsize=256)
-def widened(layer: FixedLayer, count: int) -> Piece:
+def unrolled(layer: FixedLayer, count: int) -> Piece:
     geometry = layer.geometry
-    dense = batch_weights(whole_piece(layer), range(geometry.planes))
+    dense = batch_weights(whole_piece(layer), range(geometry.channels))
     weights = np.zeros((count, *dense.shape[:3], _width(layer, count)), np.int16)
     taps = np.arange(geometry.kernel[1]) * geometry.dilation[1]
     for column, kernels in enumerate(weights):
@@ -61,7 +57,7 @@ def widened(layer: FixedLayer, count: int) -> Piece:
         source=stretched(geometry.source),
         target=stretched(geometry.target),
         operand=geometry.operand and stretched(geometry.operand),
-        planes=count * geometry.planes,
+        channels=count * geometry.channels,
         groups=1,
         kernel=(geometry.kernel[0], weights.shape[-1]),
         dilation=(geometry.dilation[0], 1),

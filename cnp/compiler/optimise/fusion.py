@@ -1,39 +1,37 @@
 """Rewrites that remove layers. Every layer saved is a pass over a tensor saved."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from cnp.compiler.optimise.merging import is_linear, merged, subsamples
-from cnp.compiler.optimise.trimming import trim_target
-from cnp.compiler.optimise.wiring import Rank, Wiring, reads, through, with_geometry
 from cnp.graph.geometry import Geometry, Subsample, View
 from cnp.graph.real import RealGraph, RealLayer
+from cnp.graph.wiring import Rank, Wiring, rewritten, through, with_geometry
 from cnp.microcode.arithmetic import MAX_SUBSAMPLE, Function, Reduction
 
 _BY_OPERAND = (Function.PRODUCT, Function.QUOTIENT)
 
 
-def fuse(graph: RealGraph) -> RealGraph:
-    wiring = Wiring(graph)
-    _sweep(wiring, _join_tail, _subsample_in_tail)
-    _sweep(wiring, _fold_into_readers)
-    _sweep(wiring, trim_target, backwards=True)
-    _sweep(wiring, _join_tail)  # trimming leaves some readers reading all of their source
-    _sweep(wiring, _share_tensor)
-    return wiring.graph()
+def fuse_postprocessing(graph: RealGraph) -> RealGraph:
+    """Elementwise layers and small pools become the post-processing of the layers before them."""
+    return rewritten(graph, _join_elementwise, _join_pool)
 
 
-def _sweep(wiring: Wiring, *rewrites: Callable[[Wiring, Rank], None], backwards: bool = False) -> None:
-    for rank in sorted(wiring.layers, reverse=backwards):
-        for rewrite in rewrites:
-            if rank in wiring.layers:
-                rewrite(wiring, rank)
+def fuse_elementwise(graph: RealGraph) -> RealGraph:
+    return rewritten(graph, _join_elementwise)
 
 
-def _join_tail(wiring: Wiring, rank: Rank) -> None:
-    """Moves a layer that works element by element into the tails of those that write its source."""
+def fold_affine_layers(graph: RealGraph) -> RealGraph:
+    return rewritten(graph, _fold_into_readers)
+
+
+def concatenate_in_place(graph: RealGraph) -> RealGraph:
+    return rewritten(graph, _share_tensor)
+
+
+def _join_elementwise(wiring: Wiring, rank: Rank) -> None:
+    """Moves a layer that works element by element into the post-processing of those that write its source."""
     layer = wiring.layers[rank]
     if not _elementwise(layer):
         return
@@ -69,9 +67,9 @@ def _orientations(layer: RealLayer) -> list[RealLayer]:
 def _joined(first: RealLayer, second: RealLayer) -> RealLayer | None:
     """`first` may write only a part of the tensor that `second` reads."""
     part, operand = first.geometry.target, second.geometry.operand
-    planes = slice(part.first_plane, part.first_plane + first.geometry.planes)
+    channels = slice(part.first_channel, part.first_channel + first.geometry.channels)
     arrays = {key: getattr(second, key) for key in ("weights", "bias", "gain", "slope")}
-    layer = merged(first, replace(second, **{key: a[planes] for key, a in arrays.items() if a is not None}))
+    layer = merged(first, replace(second, **{key: a[channels] for key, a in arrays.items() if a is not None}))
     return layer and with_geometry(
         layer,
         target=through(second.geometry.target, part),
@@ -79,7 +77,7 @@ def _joined(first: RealLayer, second: RealLayer) -> RealLayer | None:
     )
 
 
-def _subsample_in_tail(wiring: Wiring, rank: Rank) -> None:
+def _join_pool(wiring: Wiring, rank: Rank) -> None:
     """Lets the layers that write a pool's source do all of the pool, or the first factor of it."""
     pool = wiring.layers[rank]
     geometry, tensor = pool.geometry, pool.geometry.source.tensor
@@ -114,16 +112,16 @@ def _subsample_in_tail(wiring: Wiring, rank: Rank) -> None:
     )
     # The count of a mean has left and come back by rounded arithmetic.
     wiring.put(rank, replace(rest, weights=np.where(np.isclose(rest.weights, 1, 1e-12, 0), 1, rest.weights)))
-    _join_tail(wiring, rank)
+    _join_elementwise(wiring, rank)
 
 
 def _fold_into_readers(wiring: Wiring, rank: Rank) -> None:
-    """Moves a scale and an offset for each plane into the weights of all that read the result."""
+    """Moves a scale and an offset for each channel into the weights of all that read the result."""
     layer = wiring.layers[rank]
     source, tensor = layer.geometry.source, layer.geometry.target.tensor
     if not _is_affine(layer) or not wiring.is_internal(tensor) or wiring.writers[tensor] != {rank}:
         return
-    if source != View(source.tensor, source.first_plane) or _pads(wiring, layer.geometry):
+    if source != View(source.tensor, source.first_channel) or _pads(wiring, layer.geometry):
         return
     if wiring.tensors[source.tensor][:2] != wiring.tensors[tensor][:2]:
         return
@@ -138,9 +136,11 @@ def _fold_into_readers(wiring: Wiring, rank: Rank) -> None:
 def _after_affine(wiring: Wiring, affine: RealLayer, layer: RealLayer) -> RealLayer | None:
     geometry, tensor = layer.geometry, affine.geometry.target.tensor
     if geometry.source.tensor == tensor:
-        planes = geometry.source.first_plane + np.arange(geometry.source_planes).reshape(geometry.groups, -1)
-        planes = np.repeat(planes, geometry.planes // geometry.groups, axis=0)[:, :, None, None]
-        scale, offset = affine.weights.ravel()[planes], affine.bias[planes]
+        channels = geometry.source.first_channel + np.arange(geometry.source_channels).reshape(
+            geometry.groups, -1
+        )
+        channels = np.repeat(channels, geometry.channels // geometry.groups, axis=0)[:, :, None, None]
+        scale, offset = affine.weights.ravel()[channels], affine.bias[channels]
         if geometry.reduction == Reduction.MAX or (offset.any() and _pads(wiring, geometry)):
             return None
         count = np.prod(geometry.kernel) if geometry.reduction == Reduction.SUM else 1
@@ -150,7 +150,7 @@ def _after_affine(wiring: Wiring, affine: RealLayer, layer: RealLayer) -> RealLa
     if geometry.operand and geometry.operand.tensor == tensor:
         if layer.function in _BY_OPERAND or layer.gain is None:
             return None
-        part = slice(geometry.operand.first_plane, geometry.operand.first_plane + geometry.planes)
+        part = slice(geometry.operand.first_channel, geometry.operand.first_channel + geometry.channels)
         bias = layer.bias + layer.gain * affine.bias[part]
         layer = replace(layer, gain=layer.gain * affine.weights.ravel()[part], bias=bias)
         layer = with_geometry(layer, operand=through(affine.geometry.source, geometry.operand))
@@ -158,7 +158,7 @@ def _after_affine(wiring: Wiring, affine: RealLayer, layer: RealLayer) -> RealLa
 
 
 def _share_tensor(wiring: Wiring, rank: Rank) -> None:
-    """Where a tensor with several readers is copied into a join, lets it live in the join instead."""
+    """Where a tensor with several readers is copied into a concatenation, lets it live there instead."""
     copy = wiring.layers[rank]
     tensor, home = copy.geometry.source.tensor, copy.geometry.target
     if not _is_affine(copy) or (copy.weights != 1).any() or copy.bias.any():
@@ -169,7 +169,7 @@ def _share_tensor(wiring: Wiring, rank: Rank) -> None:
         return
     users = {each: wiring.layers[each] for each in (wiring.readers[tensor] | wiring.writers[tensor]) - {rank}}
     both = {tensor, home.tensor}
-    if any(each.geometry.target.tensor in both and reads(each) & both for each in users.values()):
+    if any(each.geometry.target.tensor in both and both & {*each.geometry.reads} for each in users.values()):
         return
     wiring.remove(rank)
     for each, layer in users.items():
@@ -180,7 +180,7 @@ def _share_tensor(wiring: Wiring, rank: Rank) -> None:
 
 def _elementwise(layer: RealLayer) -> bool:
     geometry = layer.geometry
-    depthwise = geometry.groups == geometry.planes == geometry.source_planes
+    depthwise = geometry.groups == geometry.channels == geometry.source_channels
     return depthwise and geometry.kernel == (1, 1) and not subsamples(layer)
 
 

@@ -1,4 +1,4 @@
-"""When the arithmetic of a layer that works element by element fits into the tail of the one before."""
+"""Merges an elementwise layer's arithmetic into the post-processing of the layer before it."""
 
 from dataclasses import replace
 from functools import partial
@@ -68,7 +68,7 @@ def _rises(layer: RealLayer) -> bool:
 
 
 def _then_affine(layer: RealLayer, scale: Array, offset: Array) -> RealLayer | None:
-    """The layer, followed by a scale and an offset for each plane."""
+    """The layer, followed by a scale and an offset for each channel."""
     if (scale == 1).all() and not offset.any():
         return layer
     uniform = not np.ptp(scale) and not np.ptp(offset)

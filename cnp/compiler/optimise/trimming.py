@@ -7,11 +7,16 @@ from dataclasses import replace
 from math import gcd
 
 from cnp.compiler.importer.sliding import Slide
-from cnp.compiler.optimise.wiring import Rank, Wiring, through, with_geometry
 from cnp.graph.geometry import Geometry, Pair, Shape, View
+from cnp.graph.real import RealGraph
+from cnp.graph.wiring import Rank, Wiring, rewritten, through, with_geometry
 
 
-def trim_target(wiring: Wiring, rank: Rank) -> None:
+def trim_unread(graph: RealGraph) -> RealGraph:
+    return rewritten(graph, _trim_target, backwards=True)
+
+
+def _trim_target(wiring: Wiring, rank: Rank) -> None:
     layer = wiring.layers[rank]
     geometry, tensor = layer.geometry, layer.geometry.target.tensor
     if not wiring.is_internal(tensor) or wiring.writers[tensor] != {rank}:
@@ -28,7 +33,7 @@ def trim_target(wiring: Wiring, rank: Rank) -> None:
     )
     if not rows or not columns or (len(rows), len(columns)) == shape[:2]:
         return
-    wiring.tensors[tensor] = Shape(len(rows), len(columns), shape.planes)
+    wiring.tensors[tensor] = Shape(len(rows), len(columns), shape.channels)
     kept = View(tensor, 0, (rows.start * block[0], columns.start * block[1]), (rows.step, columns.step))
     views = {key: through(view, kept) for key in ("source", "operand") if (view := getattr(geometry, key))}
     size = (len(rows) * block[0], len(columns) * block[1])

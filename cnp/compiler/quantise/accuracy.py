@@ -14,7 +14,6 @@ from cnp.graph.fixed import FixedGraph
 from cnp.graph.real import RealGraph
 from cnp.reference import evaluate, fixed, real
 from cnp.reference.ports import quantise_input, real_values
-from cnp.reference.windows import select
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -22,7 +21,7 @@ EXACT_DB = 150.0  # beyond single precision
 MOST_SAMPLES = 32
 OUTPUT_WORK = 1e10  # multiply-accumulates that the comparison of the outputs may take, about
 LAYER_WORK = 5e8
-VALUE_WORK = 50  # multiply-accumulates that take as long as the tail does for one value
+VALUE_WORK = 50  # multiply-accumulates that take as long as post-processing does for one value
 CHOOSING_OPERATORS = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "NonZero"}
 
 
@@ -51,7 +50,7 @@ def decibels(signal: float, error: float) -> float:
 def spread(samples: Sequence[Arrays], graph: RealGraph, work: float) -> list[Arrays]:
     """As many of the samples as that much work allows, evenly spaced."""
     each = sum(
-        math.prod(layer.geometry.size) * (layer.weights.size + VALUE_WORK * layer.geometry.planes)
+        math.prod(layer.geometry.size) * (layer.weights.size + VALUE_WORK * layer.geometry.channels)
         for layer in graph.layers
     )
     count = min(max(int(work / max(each, 1)), 1), MOST_SAMPLES, len(samples))
@@ -65,12 +64,12 @@ def compare_outputs(
     totals = {port.name: np.zeros(4) for port in boundary.outputs}
     saturated = 0
     for sample, expected in zip(samples, float_outputs, strict=True):
-        states, count = evaluate(graph, _states(graph, boundary.to_device(sample)))
+        activations, count = evaluate(graph, _activations(graph, boundary.to_device(sample)))
         saturated += count
-        reals = {name: real_values(values, graph.tensors[name]) for name, values in states.items()}
+        reals = {name: real_values(values, graph.tensors[name]) for name, values in activations.items()}
         outputs = boundary.from_device(reals, sample)
         for name, total in totals.items():
-            # A tail may keep more or fewer boxes for a slight change, and then nothing lines up.
+            # The host may keep more or fewer boxes for a slight change, and then nothing lines up.
             if outputs[name].size == expected[name].size:
                 got, wanted = outputs[name].ravel(), expected[name].ravel()
                 total += (*_powers(wanted, got), int(np.count_nonzero(got == wanted)), wanted.size)
@@ -88,19 +87,19 @@ def compare_layers(graph: RealGraph, quantised: FixedGraph, samples: Sequence[Ar
     """Runs both graphs side by side on the same input tensors."""
     powers = np.zeros((len(graph.layers), 2))
     for reals in batches(graph, samples):
-        states = _states(quantised, reals)
-        steps = zip(real.run_layers(graph, reals), fixed.run_layers(quantised, states), strict=True)
+        activations = _activations(quantised, reals)
+        steps = zip(real.run_layers(graph, reals), fixed.run_layers(quantised, activations), strict=True)
         for index, (layer, _) in enumerate(steps):
             view, shape = layer.geometry.target, layer.geometry.result_shape
-            scale = quantised.tensors[view.tensor].scale[view.first_plane :][: shape.planes]
-            wanted, got = (select(tensors[view.tensor], view, shape) for tensors in (reals, states))
+            scale = quantised.tensors[view.tensor].scale[view.first_channel :][: shape.channels]
+            wanted, got = (view.select(tensors[view.tensor], shape) for tensors in (reals, activations))
             powers[index] += _powers(wanted, got * scale)
     shares: dict[str, float] = {}
     accuracies = []
     for layer, (signal, error) in zip(graph.layers, powers.tolist(), strict=True):
         geometry, ratio = layer.geometry, decibels(signal, error)
         share = 10 ** (-ratio / 10) if signal else 0.0
-        before = max(shares.get(view.tensor, 0.0) for view in (geometry.source, geometry.operand) if view)
+        before = max(shares.get(name, 0.0) for name in geometry.reads)
         shares[geometry.target.tensor] = max(share, shares.get(geometry.target.tensor, 0.0))
         accuracies.append(LayerAccuracy(layer.name, ratio, share - before))
     return accuracies
@@ -112,12 +111,12 @@ def _holds_labels(port: Port, boundary: Boundary) -> bool:
     return chosen or port.dtype.kind == "b"
 
 
-def _states(graph: FixedGraph, reals: Arrays) -> dict[str, NDArray[np.int16]]:
+def _activations(graph: FixedGraph, reals: Arrays) -> dict[str, NDArray[np.int16]]:
     return {name: quantise_input(reals[name], graph.tensors[name])[0] for name in graph.inputs}
 
 
 def _powers(wanted: NDArray[Any], got: NDArray[Any]) -> tuple[float, float]:
-    """Of the signal and the error. A tail's NaN or infinity is no error where both sides have it."""
+    """Of the signal and the error. The host's NaN or infinity is no error where both sides have it."""
     wanted, got = wanted.astype(np.float64).ravel(), got.astype(np.float64, copy=False).ravel()
     if not np.isfinite(wanted).all():
         differs = np.isfinite(wanted) | ((wanted != got) & ~(np.isnan(wanted) & np.isnan(got)))

@@ -1,4 +1,4 @@
-"""Says whether a quantised network is good, doubtful or too far off to hand over."""
+"""The accuracy check: says whether a quantised network is good, doubtful or too far off to hand over."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from cnp.compiler.quantise.accuracy import EXACT_DB, LayerAccuracy, OutputAccura
 from cnp.microcode.errors import CnpError
 
 
-class Bar(NamedTuple):
+class Threshold(NamedTuple):
     """What an output must reach: decibels, or for labels the share that is equal."""
 
     decibels: float
@@ -22,9 +22,9 @@ class Bar(NamedTuple):
         return f"{self.decibels:g} dB" if output.agreement is None else f"{self.agreement:.0%}"
 
 
-# By the fewest bits of a state on either side.
-GOOD = {16: Bar(40, 0.99), 8: Bar(20, 0.95)}
-USABLE = {16: Bar(20, 0.9), 8: Bar(10, 0.8)}
+# By the fewest bits of an activation on either side.
+GOOD = {16: Threshold(40, 0.99), 8: Threshold(20, 0.95)}
+USABLE = {16: Threshold(20, 0.9), 8: Threshold(10, 0.8)}
 LAYER_MARGIN = 10  # decibels above GOOD at which a layer is not to blame
 
 
@@ -40,13 +40,13 @@ class Accuracy:
     layers: list[LayerAccuracy]
     samples: int  # that were compared
     saturated: int
-    state_bits: int
+    activation_bits: int
     model_rounds: bool  # it is an int8 model, whose own rounding is part of the difference
     doubts: list[str]  # what the figures cannot show
 
     @property
     def bits(self) -> int:
-        return 8 if self.model_rounds else self.state_bits
+        return 8 if self.model_rounds else self.activation_bits
 
     @property
     def decibels(self) -> float:
@@ -76,19 +76,25 @@ class Accuracy:
         if shortfall := self._shortfall(USABLE[self.bits], "is too far from"):
             raise AccuracyError(shortfall)
 
-    def _shortfall(self, bar: Bar, verdict: str) -> str | None:
-        short = [f"{figure(each)}, under {bar.demand(each)}" for each in self.outputs if not bar.passes(each)]
+    def _shortfall(self, threshold: Threshold, distance: str) -> str | None:
+        short = [
+            f"{figure(each)}, under {threshold.demand(each)}"
+            for each in self.outputs
+            if not threshold.passes(each)
+        ]
         if not short:
             return None
         worst = self.worst_layer
         if worst and min(layer.decibels for layer in self.layers) < GOOD[self.bits].decibels + LAYER_MARGIN:
             cause = f"Layer {worst.name!r} adds the most error, and has {worst.decibels:.1f} dB"
         else:
-            cause = "No layer rounds badly, so the host's tail magnifies the error or the import is at fault"
+            cause = (
+                "No layer rounds badly, so the host subgraph magnifies the error or the import is at fault"
+            )
         cure = "Calibrate on real inputs, preprocessed as in training and without outliers"
-        if self.state_bits == 8:
-            cure += ", or use 16-bit states"
-        return f"fixed point {verdict} the model: {'; '.join(short)}. {cause}. {cure}"
+        if self.activation_bits == 8:
+            cure += ", or use 16-bit activations"
+        return f"fixed point {distance} the model: {'; '.join(short)}. {cause}. {cure}"
 
 
 def figure(output: OutputAccuracy) -> str:

@@ -1,4 +1,4 @@
-"""Runs the calibration samples in floating point, and notes how far every plane goes."""
+"""Runs the calibration samples in floating point, and notes how far every channel goes."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,21 +14,21 @@ from cnp.microcode.errors import CnpError
 from cnp.reference.real import run_layers
 
 Doubles = NDArray[np.float64]
-Sample = Mapping[str, Reals]  # for each input tensor, [rows, columns, planes]
+Sample = Mapping[str, Reals]  # for each input tensor, [rows, columns, channels]
 
 BATCH_VALUES = 1 << 19  # in the largest tensor of a batch
 KEPT_ARGUMENTS = 1 << 13  # of each table, to judge how well it fits
 
 
 class Interval(NamedTuple):
-    """The least and the greatest value of each plane."""
+    """The least and the greatest value of each channel."""
 
     low: Doubles
     high: Doubles
 
     @classmethod
     def of(cls, values: Reals) -> "Interval":
-        # Rows go first: NumPy is slow when its inner loop has only a few planes.
+        # Rows go first: NumPy is slow when its inner loop has only a few channels.
         rows = values.reshape(-1, *values.shape[-2:])
         return cls(rows.min(0).min(0).astype(np.float64), rows.max(0).max(0).astype(np.float64))
 
@@ -63,7 +63,7 @@ def calibrate(graph: RealGraph, samples: Sequence[Sample]) -> Calibration:
         if layer.function != Function.IDENTITY:
             _widen(seen.arguments, layer, arguments)
         if layer.function == Function.TABLE:
-            total = len(samples) * math.prod(layer.geometry.size) * layer.geometry.planes
+            total = len(samples) * math.prod(layer.geometry.size) * layer.geometry.channels
             count = min(arguments.size, -(-arguments.size * KEPT_ARGUMENTS // total))
             seen.table_arguments.setdefault(layer, []).append(rng.choice(arguments.ravel(), count))
 

@@ -1,4 +1,4 @@
-"""How each function of the tail, but for TABLE, relates its arguments to its results."""
+"""How each function of post-processing, but for TABLE, relates its arguments to its results."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def result_scale(layer: RealLayer, sums: Sums, argument_scale: Doubles) -> Doubl
 def result_bounds(layer: RealLayer, sums: Sums | None) -> Interval:
     """What no input can take the results beyond."""
     if sums is None or layer.function == Function.QUOTIENT:
-        corners = np.outer([-np.inf, np.inf], np.ones(layer.geometry.planes))
+        corners = np.outer([-np.inf, np.inf], np.ones(layer.geometry.channels))
     else:
         corners = np.array([*sums.bounds, np.clip(0, *sums.bounds)])
         if layer.function == Function.LEAKY and layer.slope is not None:

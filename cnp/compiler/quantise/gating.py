@@ -1,7 +1,7 @@
 """Rewrites curves such as SiLU and HardSwish as x * gate(x).
 
 They grow for ever, so one table must stretch over all their arguments, and its segments are then too
-long for the knee. Their gate is flat outside the knee, and a product has a scale for each plane.
+long for the knee. Their gate is flat outside the knee, and a product has a scale for each channel.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 from cnp.graph.geometry import Geometry, Shape, Subsample, View
 from cnp.graph.real import RealGraph, RealLayer, Reals
 from cnp.microcode.arithmetic import Function
-from cnp.microcode.machine import TAPS
+from cnp.microcode.datapath import TAPS
 
 NEAR_ZERO = 1e-9
 FAR_ARGUMENTS = np.array([[-1e3, 1e3], [-1e7, 1e7]])
@@ -22,7 +22,7 @@ FLAT = 1e-5
 CHEAP_TAPS = 2 * TAPS  # a sum this short costs less to compute twice than to store and read twice
 
 
-def with_gates(graph: RealGraph) -> RealGraph:
+def split_gates(graph: RealGraph) -> RealGraph:
     """The same function in more layers; `graph` itself if no curve has a gate."""
     tensors, layers = dict(graph.tensors), []
     for layer in graph.layers:
@@ -46,12 +46,12 @@ def _has_gate(layer: RealLayer) -> bool:
 
 
 def _gated(layer: RealLayer, tensors: dict[str, Shape]) -> list[RealLayer]:
-    geometry, planes = layer.geometry, layer.geometry.planes
+    geometry, channels = layer.geometry, layer.geometry.channels
     assert layer.curve
 
     def into_new_tensor(source: RealLayer, role: str) -> RealLayer:
         name = f"{geometry.target.tensor}/{role}{len(tensors)}"
-        tensors[name] = Shape(*geometry.size, planes)
+        tensors[name] = Shape(*geometry.size, channels)
         whole = replace(source.geometry, target=View(name), subsample=Subsample())
         return replace(source, geometry=whole, low=-np.inf, high=np.inf)
 
@@ -63,13 +63,13 @@ def _gated(layer: RealLayer, tensors: dict[str, Shape]) -> list[RealLayer]:
             source=layers[0].geometry.target,
             target=geometry.target,
             size=geometry.size,
-            planes=planes,
-            source_planes=planes,
-            groups=planes,
+            channels=channels,
+            source_channels=channels,
+            groups=channels,
             subsample=geometry.subsample,
         )
         argument = replace(
-            layer, geometry=copy, weights=np.ones(copy.weight_shape), bias=np.zeros(planes), gain=None
+            layer, geometry=copy, weights=np.ones(copy.weight_shape), bias=np.zeros(channels), gain=None
         )
     gate = into_new_tensor(replace(argument, curve=partial(_gate, layer.curve)), "gate")
     product = replace(argument.geometry, operand=gate.geometry.target)

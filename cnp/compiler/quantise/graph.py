@@ -6,49 +6,49 @@ import numpy as np
 
 from cnp.compiler.quantise.calibration import Calibration, Sample, calibrate
 from cnp.compiler.quantise.layers import round_layer
-from cnp.compiler.quantise.ports import constant_planes, input_planes, integer_planes
-from cnp.compiler.quantise.ranges import Planes, analyse_sums, largest
+from cnp.compiler.quantise.ports import constant_ranges, input_ranges, integer_ranges
+from cnp.compiler.quantise.ranges import Ranges, analyse_sums, largest
 from cnp.compiler.quantise.scales import (
     HEADROOM,
     Writer,
     settle,
-    sharing_planes,
+    sharing_channels,
     subsample_factor,
-    target_span,
+    target_slice,
 )
 from cnp.compiler.quantise.tables import fit_table
 from cnp.graph.fixed import FixedGraph, FixedLayer, FixedTensor
 from cnp.graph.real import RealGraph, RealLayer
-from cnp.microcode.arithmetic import STATE_BITS, Function
+from cnp.microcode.arithmetic import ACTIVATION_BITS, Function
 from cnp.microcode.errors import CnpError
 
 
 def quantise(
     graph: RealGraph,
     samples: Sequence[Sample],
-    state_bits: int = STATE_BITS,
+    activation_bits: int = ACTIVATION_BITS,
     integers: Mapping[str, tuple[int, int]] | None = None,
 ) -> FixedGraph:
     """`integers` gives the least and greatest value of each input tensor that holds only whole numbers."""
-    if state_bits not in HEADROOM:
-        raise CnpError(f"states have {' or '.join(map(str, HEADROOM))} bits, not {state_bits}")
+    if activation_bits not in HEADROOM:
+        raise CnpError(f"activations have {' or '.join(map(str, HEADROOM))} bits, not {activation_bits}")
     seen = calibrate(graph, samples)
-    bits = dict.fromkeys(graph.tensors, state_bits)
+    bits = dict.fromkeys(graph.tensors, activation_bits)
     for layer in graph.layers:
         # These functions have fixed shifts, which leave too few arguments for results of 8 bits.
         if layer.function in (Function.QUOTIENT, Function.ROOT):
-            bits[layer.geometry.target.tensor] = STATE_BITS
-    tensors = {name: Planes.unsettled(shape.planes) for name, shape in graph.tensors.items()}
+            bits[layer.geometry.target.tensor] = ACTIVATION_BITS
+    tensors = {name: Ranges.unsettled(shape.channels) for name, shape in graph.tensors.items()}
     for name in graph.inputs:
         limits = (integers or {}).get(name)
-        if limits and seen.inputs[name].peak.max() <= largest(STATE_BITS) + 1:
-            bits[name] = state_bits if limits[1] <= largest(state_bits) else STATE_BITS
-            tensors[name] = integer_planes(seen.inputs[name], limits, bits[name])
+        if limits and seen.inputs[name].peak.max() <= largest(ACTIVATION_BITS) + 1:
+            bits[name] = activation_bits if limits[1] <= largest(activation_bits) else ACTIVATION_BITS
+            tensors[name] = integer_ranges(seen.inputs[name], limits, bits[name])
         else:
-            tensors[name] = input_planes(graph, name, seen, state_bits)
+            tensors[name] = input_ranges(graph, name, seen, activation_bits)
     constants = {}
     for name, values in graph.constants.items():
-        tensors[name] = constant_planes(values, state_bits)
+        tensors[name] = constant_ranges(values, activation_bits)
         constants[name] = np.rint(values / tensors[name].scale).astype(np.int16)
     layers = _quantise_layers(graph, seen, tensors, bits)
     fixed = {
@@ -59,13 +59,13 @@ def quantise(
 
 
 def _quantise_layers(
-    graph: RealGraph, seen: Calibration, tensors: Mapping[str, Planes], bits: Mapping[str, int]
+    graph: RealGraph, seen: Calibration, tensors: Mapping[str, Ranges], bits: Mapping[str, int]
 ) -> list[FixedLayer]:
     def study(layer: RealLayer) -> Writer:
         sums = analyse_sums(layer, tensors)
         return Writer(layer, sums, fit_table(layer, seen, sums) if layer.function == Function.TABLE else None)
 
-    companies = sharing_planes(graph.layers)
+    companies = sharing_channels(graph.layers)
     divisors = {
         layer.geometry.operand.tensor
         for layer in graph.layers
@@ -79,8 +79,8 @@ def _quantise_layers(
             writers |= {other: study(other) for other in companies[layer]}
             settle(tensors[target], [writers[other] for other in companies[layer]], seen, bits[target])
         sums = writers[layer].sums or analyse_sums(layer, tensors)
-        assert sums, f"{layer.name} reads planes that no earlier layer writes"
-        scale = tensors[target].scale[target_span(layer)] / subsample_factor(layer)
+        assert sums, f"{layer.name} reads channels that no earlier layer writes"
+        scale = tensors[target].scale[target_slice(layer)] / subsample_factor(layer)
         # A small divisor that rounded to zero would turn 0 / x into full scale.
         positive = target in divisors and bool(seen.results[layer].low.min() > 0)
         layers.append(round_layer(layer, sums, writers[layer].table, scale, bits[target], positive))

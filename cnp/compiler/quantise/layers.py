@@ -50,7 +50,7 @@ def round_layer(
         weights=np.rint(weights, out=weights).astype(np.int16).reshape(layer.geometry.weight_shape),
         constants={name: np.rint(values).astype(np.int64) for name, values in constants.items()},
         function=layer.function,
-        knots=np.rint(table.values / scale[0]).astype(np.int16) if table else None,
+        breakpoints=np.rint(table.values / scale[0]).astype(np.int16) if table else None,
     )
 
 
@@ -60,7 +60,7 @@ def _limits(
     """Where results are clipped, and whether that can differ from what the network itself does."""
     top = np.full_like(scale, largest(bits))
     if table:
-        low, high = -top, top  # its knots are clipped already
+        low, high = -top, top  # its breakpoints are clipped already
         count_low, count_high = (np.full(len(top), not flat) for flat in (table.flat_below, table.flat_above))
     else:
         bounds = functions.result_bounds(layer, sums)

@@ -1,6 +1,6 @@
 """Quantises an imported model, and measures the result against the model itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
@@ -14,14 +14,12 @@ from cnp.compiler.quantise.accuracy import (
     spread,
 )
 from cnp.compiler.quantise.accuracy_check import Accuracy
-from cnp.compiler.quantise.gating import with_gates
 from cnp.compiler.quantise.graph import quantise
 from cnp.data.inputs import Sample
 from cnp.data.samples import value_ranges
 from cnp.graph.boundary import Boundary, open_session
 from cnp.graph.fixed import FixedGraph
 from cnp.graph.real import RealGraph
-from cnp.microcode.arithmetic import STATE_BITS
 from cnp.reference import evaluate_real
 
 ROUNDING_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear"}
@@ -30,10 +28,10 @@ WORTHWHILE_DB = 2.0
 FEW_SAMPLES = 8
 
 
-def quantise_model(
-    model: onnx.ModelProto, graph: RealGraph, boundary: Boundary, samples: Sequence[Sample], state_bits: int
-) -> tuple[FixedGraph, Accuracy]:
-    """`graph` and `boundary` are the imported `model`. The result is the same for every target."""
+def checked_quantiser(
+    model: onnx.ModelProto, graph: RealGraph, boundary: Boundary, samples: Sequence[Sample], bits: int
+) -> Callable[[RealGraph], tuple[FixedGraph, Accuracy]]:
+    """A function that quantises `graph`, or one that computes the same, and holds it against `model`."""
     tensors = [boundary.to_device(sample) for sample in samples]
     compared, traced = spread(samples, graph, OUTPUT_WORK), spread(tensors, graph, LAYER_WORK)
     rounds = model_rounds(model)
@@ -41,22 +39,12 @@ def quantise_model(
     doubts += _calibration_doubts(samples, boundary)
 
     def attempt(real: RealGraph) -> tuple[FixedGraph, Accuracy]:
-        fixed = quantise(real, tensors, state_bits, _integer_limits(boundary))
+        fixed = quantise(real, tensors, bits, _integer_limits(boundary))
         outputs, saturated = compare_outputs(fixed, boundary, compared, expected)
         layers = compare_layers(real, fixed, traced)
-        return fixed, Accuracy(outputs, layers, len(compared), saturated, state_bits, rounds, doubts)
+        return fixed, Accuracy(outputs, layers, len(compared), saturated, bits, rounds, doubts)
 
-    plain = attempt(graph)
-    # Gates cost cycles, so only a network that needs them gets them.
-    if (
-        plain[1].bits == STATE_BITS
-        and plain[1].decibels < AMPLE_DB
-        and (gated := with_gates(graph)) is not graph
-    ):
-        better = attempt(gated)
-        if better[1].decibels > plain[1].decibels + WORTHWHILE_DB:
-            return better
-    return plain
+    return attempt
 
 
 def model_rounds(model: onnx.ModelProto) -> bool:

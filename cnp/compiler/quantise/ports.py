@@ -3,36 +3,36 @@
 import numpy as np
 
 from cnp.compiler.quantise.calibration import Calibration, Doubles, Interval
-from cnp.compiler.quantise.ranges import Planes, grouped_weights, largest, span
+from cnp.compiler.quantise.ranges import Ranges, channel_slice, grouped_weights, largest
 from cnp.compiler.quantise.scales import HEADROOM, NEGLIGIBLE
 from cnp.graph.real import RealGraph, Reals
 
 
-def constant_planes(values: Reals, bits: int) -> Planes:
+def constant_ranges(values: Reals, bits: int) -> Ranges:
     bounds = Interval.of(values)
     scale = np.where(bounds.peak > 0, bounds.peak / largest(bits), NEGLIGIBLE)
-    return Planes(scale, *bounds, bounds.peak)
+    return Ranges(scale, *bounds, bounds.peak)
 
 
-def integer_planes(seen: Interval, limits: tuple[int, int], bits: int) -> Planes:
+def integer_ranges(seen: Interval, limits: tuple[int, int], bits: int) -> Ranges:
     """For an input whose whole numbers go to the device as they are."""
     ones = np.ones_like(seen.peak)
     bounds = Interval(limits[0] * ones, limits[1] * ones).clip(-largest(bits), largest(bits))
-    return Planes(ones, *bounds, seen.peak.max() * ones)
+    return Ranges(ones, *bounds, seen.peak.max() * ones)
 
 
-def input_planes(graph: RealGraph, name: str, seen: Calibration, bits: int) -> Planes:
-    """One scale for all the planes, but for small ones that their readers weigh heavily."""
+def input_ranges(graph: RealGraph, name: str, seen: Calibration, bits: int) -> Ranges:
+    """One scale for all the channels, but for small ones that their readers weigh heavily."""
     peak = seen.inputs[name].peak
     tolerated = HEADROOM[bits] * np.maximum(peak, _tolerated(graph, name, seen))
     usual = np.minimum(tolerated, peak.max() or 1.0)
     reach = HEADROOM[bits] * usual
-    return Planes(reach / largest(bits), -reach, reach, usual)
+    return Ranges(reach / largest(bits), -reach, reach, usual)
 
 
 def _tolerated(graph: RealGraph, name: str, seen: Calibration) -> Doubles:
-    """For each plane, the range at which its rounding shows in its readers no more than their own does."""
-    noise = np.zeros(graph.tensors[name].planes)
+    """For each channel, the range at which its rounding shows in its readers no more than their own does."""
+    noise = np.zeros(graph.tensors[name].channels)
     for layer in graph.layers:
         geometry = layer.geometry
         if geometry.source.tensor != name:
@@ -40,7 +40,7 @@ def _tolerated(graph: RealGraph, name: str, seen: Calibration) -> Doubles:
         peak = seen.arguments.get(layer, seen.results[layer]).peak
         peak = np.where(peak > 0, peak, np.inf).reshape(geometry.groups, -1, 1)
         shares = (grouped_weights(layer) ** 2).sum(3) / peak**2
-        part = span(geometry.source, geometry.source_planes)
+        part = channel_slice(geometry.source, geometry.source_channels)
         noise[part] = np.maximum(noise[part], shares.mean(1).ravel() * shares.shape[2])
     with np.errstate(divide="ignore"):
         return 1 / np.sqrt(noise)

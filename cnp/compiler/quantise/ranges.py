@@ -1,4 +1,4 @@
-"""What is settled about a tensor's planes, and what follows for the sums of a layer that reads them."""
+"""What is settled about a tensor's channels, and what follows for the sums of a layer that reads them."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import numpy as np
 from cnp.compiler.quantise.calibration import Doubles, Interval
 from cnp.graph.geometry import View
 from cnp.graph.real import RealLayer
-from cnp.microcode.arithmetic import ACCUMULATOR_BITS, GAIN_BITS, STATE_BITS, WEIGHT_BITS, Reduction
+from cnp.microcode.arithmetic import ACCUMULATOR_BITS, ACTIVATION_BITS, GAIN_BITS, WEIGHT_BITS, Reduction
 
 
 def largest(bits: int) -> int:
@@ -18,8 +18,8 @@ def largest(bits: int) -> int:
 
 
 @dataclass(frozen=True)
-class Planes:
-    """One number for each plane, in real units; NaN until it is settled."""
+class Ranges:
+    """One number for each channel, in real units; NaN until it is settled."""
 
     scale: Doubles
     low: Doubles  # whatever the input, the device holds nothing lower
@@ -27,55 +27,55 @@ class Planes:
     usual: Doubles  # the magnitude to expect of inputs like the calibration data
 
     @classmethod
-    def unsettled(cls, count: int) -> "Planes":
+    def unsettled(cls, count: int) -> "Ranges":
         return cls(*np.full((4, count), np.nan))
 
     @property
     def settled(self) -> bool:
         return not np.isnan(self.scale).any()
 
-    def __getitem__(self, part: slice) -> "Planes":
-        return Planes(self.scale[part], self.low[part], self.high[part], self.usual[part])
+    def __getitem__(self, part: slice) -> "Ranges":
+        return Ranges(self.scale[part], self.low[part], self.high[part], self.usual[part])
 
-    def __setitem__(self, part: slice, planes: "Planes") -> None:
-        for name, values in vars(planes).items():
+    def __setitem__(self, part: slice, channels: "Ranges") -> None:
+        for name, values in vars(channels).items():
             getattr(self, name)[part] = values
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Of sum + bias + gain * operand, for each output plane."""
+    """Of sum + bias + gain * operand, for each output channel."""
 
-    source: Planes
-    operand: Planes | None
+    source: Ranges
+    operand: Ranges | None
     bounds: Interval
     usual: Doubles  # their size if the inputs were unrelated, which no luck in the samples can hide
     finest: Doubles  # the least real value of the accumulator's 1 at which everything fits
 
 
-def span(view: View, count: int) -> slice:
-    return slice(view.first_plane, view.first_plane + count)
+def channel_slice(view: View, count: int) -> slice:
+    return slice(view.first_channel, view.first_channel + count)
 
 
-def folded_taps(layer: RealLayer) -> int:
+def pooled_taps(layer: RealLayer) -> int:
     """How many source values each weight multiplies."""
     return math.prod(layer.geometry.kernel) if layer.geometry.reduction == Reduction.SUM else 1
 
 
 def grouped_weights(layer: RealLayer) -> Doubles:
-    """[groups, output planes, source planes, taps]"""
-    planes, sources, *_ = layer.geometry.weight_shape
+    """[groups, output channels, source channels, taps]"""
+    channels, sources, *_ = layer.geometry.weight_shape
     groups = layer.geometry.groups
-    return layer.weights.reshape(groups, planes // groups, sources, -1).astype(np.float64)
+    return layer.weights.reshape(groups, channels // groups, sources, -1).astype(np.float64)
 
 
-def analyse_sums(layer: RealLayer, tensors: Mapping[str, Planes]) -> Sums | None:
-    """None while the layer reads planes that are not settled."""
+def analyse_sums(layer: RealLayer, tensors: Mapping[str, Ranges]) -> Sums | None:
+    """None while the layer reads channels that are not settled."""
     geometry = layer.geometry
-    source = tensors[geometry.source.tensor][span(geometry.source, geometry.source_planes)]
+    source = tensors[geometry.source.tensor][channel_slice(geometry.source, geometry.source_channels)]
     operand = None
     if geometry.operand:
-        operand = tensors[geometry.operand.tensor][span(geometry.operand, geometry.planes)]
+        operand = tensors[geometry.operand.tensor][channel_slice(geometry.operand, geometry.channels)]
     if not source.settled or (operand and not operand.settled):
         return None
 
@@ -83,7 +83,7 @@ def analyse_sums(layer: RealLayer, tensors: Mapping[str, Planes]) -> Sums | None
         return values.reshape(geometry.groups, 1, -1)
 
     def total(matrices: Doubles, values: Doubles) -> Doubles:
-        return folded_taps(layer) * (matrices * by_group(values)).sum(2).ravel()
+        return pooled_taps(layer) * (matrices * by_group(values)).sum(2).ravel()
 
     weights = grouped_weights(layer)
     sizes = np.abs(weights)
@@ -101,6 +101,6 @@ def analyse_sums(layer: RealLayer, tensors: Mapping[str, Planes]) -> Sums | None
         step += np.abs(layer.gain) * operand.scale
         finest = np.maximum(finest, np.abs(layer.gain) * operand.scale / largest(GAIN_BITS))
     # Rounding can double a weight, and a table's offset joins the bias, so two bits are left spare.
-    worst = step * 2 ** (STATE_BITS - 1) + np.abs(layer.bias)
+    worst = step * 2 ** (ACTIVATION_BITS - 1) + np.abs(layer.bias)
     finest = np.maximum(finest, worst / largest(ACCUMULATOR_BITS - 2))
     return Sums(source, operand, Interval(centre - radius, centre + radius), np.sqrt(power), finest)

@@ -10,11 +10,11 @@ import numpy as np
 from cnp.compiler.quantise.calibration import Calibration, Doubles
 from cnp.compiler.quantise.ranges import Sums
 from cnp.graph.real import RealLayer
-from cnp.microcode.arithmetic import STATE_BITS, TABLE_SEGMENTS
+from cnp.microcode.arithmetic import ACTIVATION_BITS, TABLE_SEGMENTS
 
 Curve = Callable[[Doubles], Doubles]
 
-SEGMENT_STEPS = (1 << STATE_BITS) // TABLE_SEGMENTS
+SEGMENT_STEPS = (1 << ACTIVATION_BITS) // TABLE_SEGMENTS
 HEADROOMS = (4.0, 2.8, 2.0, 1.4)  # a curve that never flattens trades headroom for shorter segments
 GOOD_ERROR = 1e-3  # of the results' root mean square
 BOUNDED_GROWTH = 256  # a curve whose limits are within this of its results gets its whole range
@@ -24,7 +24,7 @@ PROBES = 2049
 
 @dataclass(frozen=True)
 class Table:
-    start: float  # the argument of the first knot
+    start: float  # the argument of the first breakpoint
     width: float  # of a segment
     values: Doubles
     flat_below: bool  # clipping the argument on that side changes nothing
@@ -62,11 +62,13 @@ def fit_table(layer: RealLayer, seen: Calibration, sums: Sums | None) -> Table:
         low, high = np.clip([centre - headroom * radius, centre + headroom * radius], *bounds)
         low = _last_within(curve, max(lowest, low), low, ceiling)
         high = _last_within(curve, min(highest, high), high, ceiling)
-        tolerance = np.nanmax(np.abs(curve(np.linspace(low, high, PROBES))).clip(0, ceiling)) / 2**STATE_BITS
+        tolerance = (
+            np.nanmax(np.abs(curve(np.linspace(low, high, PROBES))).clip(0, ceiling)) / 2**ACTIVATION_BITS
+        )
         low, flat_below = _trim(curve, bounds[0], low, high, tolerance)
         high, flat_above = _trim(curve, bounds[1], high, low, tolerance)
         candidates = [
-            Table(start, width, _knots(curve, start, width, ceiling), flat_below, flat_above)
+            Table(start, width, _breakpoints(curve, start, width, ceiling), flat_below, flat_above)
             for start, width in _grids(low, high, max(finest, radius / FAR))
         ]
         table = min(candidates, key=error)
@@ -105,18 +107,18 @@ def _trim(curve: Curve, bound: float, edge: float, other: float, tolerance: floa
 
 
 def _grids(low: float, high: float, finest: float) -> list[tuple[float, float]]:
-    """Starts and widths that cover a domain: with knots on whole numbers, where kinks lie, and tightly."""
+    """Starts and widths for a domain: with breakpoints on whole numbers, where kinks lie, and tight ones."""
     width = max((high - low) / (TABLE_SEGMENTS - 1), finest)
     whole = 1 / math.floor(1 / width) if width < 1 else width
     return [(math.floor(low / whole) * whole, whole), (low, width)]
 
 
-def _knots(curve: Curve, start: float, width: float, ceiling: float) -> Doubles:
+def _breakpoints(curve: Curve, start: float, width: float, ceiling: float) -> Doubles:
     halves = curve(start + width / 2 * np.arange(2 * TABLE_SEGMENTS + 1))
     defined = np.flatnonzero(~np.isnan(halves))
     halves = np.interp(np.arange(len(halves)), defined, halves[defined].clip(-ceiling, ceiling))
-    knots = halves[::2].copy()
+    breakpoints = halves[::2].copy()
     # A chord lies all on one side of its arc. Moving it by its mean distance more than halves the error.
-    sag = halves[1::2] - (knots[:-1] + knots[1:]) / 2
-    knots[1:-1] += (sag[:-1] + sag[1:]) / 3
-    return knots.clip(halves.min(), halves.max())
+    sag = halves[1::2] - (breakpoints[:-1] + breakpoints[1:]) / 2
+    breakpoints[1:-1] += (sag[:-1] + sag[1:]) / 3
+    return breakpoints.clip(halves.min(), halves.max())

@@ -1,6 +1,6 @@
 """Copies an operand that lies in the layer's own source, far from the window.
 
-A stage holds one box of each tensor, and a box around both could outgrow the scratchpad.
+A fusion group holds one box of each tensor, and a box around both could outgrow the scratchpad.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 
 from cnp.graph.fixed import FixedGraph, FixedLayer, FixedTensor
 from cnp.graph.geometry import Geometry, Shape, View
-from cnp.microcode.commands import PLANE
+from cnp.microcode.commands import CHANNEL
 from cnp.microcode.machine import Machine
 
 SMALL_SHARE = 8  # a tensor that fits the scratchpad this many times is held whole at no risk
@@ -21,28 +21,28 @@ def _is_far(geometry: Geometry, operand: View, machine: Machine, shape: Shape) -
         return False
     offsets = np.subtract(operand.origin, source.origin)
     in_window = ((offsets >= 0) & (offsets < np.multiply(geometry.kernel, geometry.dilation))).all()
-    return not (in_window and operand.step == source.step and operand.first_plane == source.first_plane)
+    return not (in_window and operand.step == source.step and operand.first_channel == source.first_channel)
 
 
 def _copy(layer: FixedLayer, operand: View, name: str) -> FixedLayer:
-    planes = layer.geometry.planes
+    channels = layer.geometry.channels
     rows, columns = (
         count if step else 1 for count, step in zip(layer.geometry.size, operand.step, strict=True)
     )
     source = replace(operand, step=(operand.step[0] or 1, operand.step[1] or 1))
-    bounds = {"low": PLANE["low"].values[0], "high": PLANE["high"].values[-1]}
+    bounds = {"low": CHANNEL["low"].values[0], "high": CHANNEL["high"].values[-1]}
     return FixedLayer(
         name=f"{layer.name} (its operand)",
         geometry=Geometry(
             source=source,
             target=View(name),
             size=(rows, columns),
-            planes=planes,
-            source_planes=planes,
-            groups=planes,
+            channels=channels,
+            source_channels=channels,
+            groups=channels,
         ),
-        weights=np.ones((planes, 1, 1, 1), np.int16),
-        constants={field.name: np.full(planes, bounds.get(field.name, 0)) for field in PLANE.fields},
+        weights=np.ones((channels, 1, 1, 1), np.int16),
+        constants={field.name: np.full(channels, bounds.get(field.name, 0)) for field in CHANNEL.fields},
     )
 
 
@@ -56,7 +56,7 @@ def separate_operands(graph: FixedGraph, machine: Machine) -> FixedGraph:
                 name += "'"
             layers.append(_copy(layer, operand, name))
             shape = layers[-1].geometry.result_shape
-            tensors[name] = FixedTensor(shape, np.ones(shape.planes), tensors[operand.tensor].bits)
+            tensors[name] = FixedTensor(shape, np.ones(shape.channels), tensors[operand.tensor].bits)
             view = View(name, step=(min(operand.step[0], 1), min(operand.step[1], 1)))
             layer = replace(layer, geometry=replace(geometry, operand=view))
         layers.append(layer)

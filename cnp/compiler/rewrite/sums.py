@@ -1,7 +1,7 @@
 """Turns a SUM into a depthwise convolution where that is quicker.
 
 A SUM takes a clock for each position of the window but next to no weights, which suits a global
-average. A convolution takes many positions a clock, which suits a pool that slides over a plane.
+average. A convolution takes many positions a clock, which suits a pool that slides over a channel.
 """
 
 import math
@@ -12,15 +12,16 @@ import numpy as np
 from cnp.compiler.mapping.pieces import ceil_div, lanes
 from cnp.graph.fixed import FixedGraph, FixedLayer
 from cnp.microcode.arithmetic import Reduction
-from cnp.microcode.machine import REVISIT_CLOCKS, TAPS, WIDE_READ, WIDE_READS, Machine
+from cnp.microcode.datapath import REVISIT_CLOCKS, TAPS, WIDE_READ, WIDE_READS
+from cnp.microcode.machine import Machine
 
 
 def _convolution_is_quicker(layer: FixedLayer, machine: Machine) -> bool:
     geometry = layer.geometry
     (rows, columns), pixels = geometry.kernel, math.prod(geometry.size)
-    width = min(lanes(layer, machine), geometry.planes)
-    groups = ceil_div(geometry.planes, width)
-    sharing = min(groups, max(WIDE_READ // machine.convolvers, 1))
+    width = min(lanes(layer, machine), geometry.channels)
+    kernel_sets = ceil_div(geometry.channels, width)
+    sharing = min(kernel_sets, max(WIDE_READ // machine.lanes, 1))
     summing = pixels * rows * columns * max(REVISIT_CLOCKS / sharing, 1)
     passes = ceil_div(rows, WIDE_READS) * min(
         ceil_div(columns * geometry.dilation[1] * width, WIDE_READ), columns

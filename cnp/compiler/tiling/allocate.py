@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class Arena:
-    """A memory in time. A time is an index, of a layer or of a stage."""
+    """A memory in time. A time is an index, of a layer or of a fusion group."""
 
     def __init__(self, size: int) -> None:
         self.size = size

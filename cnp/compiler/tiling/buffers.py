@@ -19,10 +19,10 @@ class Box(NamedTuple):
 
     rows: range
     columns: range
-    planes: range
+    channels: range
 
 
-class Frame(NamedTuple):
+class BufferLayout(NamedTuple):
     """The arrangement of a buffer: [rows][blocks][columns][block], with gaps."""
 
     block: int
@@ -31,54 +31,54 @@ class Frame(NamedTuple):
     row_step: int
     words: int
 
-    def plane_offset(self, plane: int) -> int:
-        block, lane = divmod(plane, self.block)
-        return block * self.block_step + lane if self.blocked else plane
+    def channel_offset(self, channel: int) -> int:
+        block, place = divmod(channel, self.block)
+        return block * self.block_step + place if self.blocked else channel
 
 
-def frame(extent: Shape, block: int | None, machine: Machine, written: bool) -> Frame:
-    """Room for boxes of `extent`. `block` is None if a pixel's planes all lie together."""
-    rows, columns, planes = extent
-    size = block or max(planes, 1)
+def buffer_layout(extent: Shape, block: int | None, machine: Machine, written: bool) -> BufferLayout:
+    """Room for boxes of `extent`. `block` is None if a pixel's channels all lie together."""
+    rows, columns, channels = extent
+    size = block or max(channels, 1)
     block_step = columns * size
-    if written and block == 1 and machine.convolvers > 1:  # the planes of a group need different banks
+    if written and block == 1 and machine.lanes > 1:  # the lanes need different banks
         block_step += (1 - block_step) % machine.banks
-    row_step = ceil_div(planes, size) * block_step
+    row_step = ceil_div(channels, size) * block_step
     if written and rows > 1 and (row_step >= 4 * machine.banks or row_step % machine.banks == 0):
         # Results that go down a column must move through the banks, or they would shut a LOAD out.
         row_step += (machine.beat_words - row_step) % (2 * machine.beat_words)
-    return Frame(size, block is not None, block_step, row_step, rows * row_step)
+    return BufferLayout(size, block is not None, block_step, row_step, rows * row_step)
 
 
 @dataclass(frozen=True)
 class Buffer:
     address: int
-    frame: Frame
+    layout: BufferLayout
     box: Box
 
     @property
     def source(self) -> Source:
-        return Source(self.frame.block, self.frame.blocked, self.box.planes.start)
+        return Source(self.layout.block, self.layout.blocked, self.box.channels.start)
 
     def position(self, row: int, column: int) -> tuple[int, int]:
         """A pixel's row in the buffer, and its word in a row of a block. It may lie outside."""
         rows, columns, _ = self.box
-        return (row - rows.start) // rows.step, (column - columns.start) // columns.step * self.frame.block
+        return (row - rows.start) // rows.step, (column - columns.start) // columns.step * self.layout.block
 
     def locate(self, row: int, column: int) -> int:
-        """The address of a pixel's first plane."""
+        """The address of a pixel's first channel."""
         line, word = self.position(row, column)
-        return self.address + line * self.frame.row_step + word
+        return self.address + line * self.layout.row_step + word
 
-    def plane_offset(self, plane: int) -> int:
-        return self.frame.plane_offset(plane - self.box.planes.start)
+    def channel_offset(self, channel: int) -> int:
+        return self.layout.channel_offset(channel - self.box.channels.start)
 
     def words(self, first_row: int, last_row: int) -> range:
         """The addresses of these rows, as far as it holds them."""
         start, stop = self.position(first_row, 0)[0], self.position(last_row, 0)[0] + 1
         held = range(max(start, 0), min(stop, len(self.box.rows)))
         return range(
-            self.address + held.start * self.frame.row_step, self.address + held.stop * self.frame.row_step
+            self.address + held.start * self.layout.row_step, self.address + held.stop * self.layout.row_step
         )
 
 
@@ -118,14 +118,13 @@ def transfers(tensor: DramTensor, buffer: Buffer, box: Box) -> Iterator[dict[str
     """The fields of the LOADs or STOREs that move a box. Blocks move whole."""
     if not all(box):
         return
-    chip, size = buffer.frame, tensor.element_bytes
+    chip, size = buffer.layout, tensor.element_bytes
     block_step = tensor.shape.columns * tensor.block
     row_step = tensor.blocks * block_step
-    first_block, first_lane = divmod(box.planes.start, tensor.block)
-    length, blocks = (
-        (tensor.block, ceil_div(len(box.planes), tensor.block)) if chip.blocked else (len(box.planes), 1)
-    )
-    run, *repeats = _merge(
+    first_block, first_place = divmod(box.channels.start, tensor.block)
+    length = tensor.block if chip.blocked else len(box.channels)
+    blocks = ceil_div(len(box.channels), length)
+    row, *repeats = _merge(
         [
             _Repeat(length, 1, 1),
             _Repeat(len(box.columns), box.columns.step * tensor.block, chip.block),
@@ -134,20 +133,20 @@ def transfers(tensor: DramTensor, buffer: Buffer, box: Box) -> Iterator[dict[str
         ]
     )
     start = (
-        box.rows.start * row_step + first_block * block_step + box.columns.start * tensor.block + first_lane
+        box.rows.start * row_step + first_block * block_step + box.columns.start * tensor.block + first_place
     )
-    corner = buffer.locate(box.rows.start, box.columns.start) + buffer.plane_offset(box.planes.start)
+    corner = buffer.locate(box.rows.start, box.columns.start) + buffer.channel_offset(box.channels.start)
     for dram, address, nest in _limit(start, corner, repeats):
-        runs, sheets = [*nest, *[_Repeat(1, 0, 0)] * 2][:2]
+        rows, slices = [*nest, *[_Repeat(1, 0, 0)] * 2][:2]
         yield {
             "dram": (tensor.region << OFFSET_BITS) + tensor.offset + dram * size,
             "scratchpad": address,
             "element": Element.BYTE if size == 1 else Element.WORD,
-            "length": run.times * size,
-            "runs": runs.times,
-            "dram_run_step": runs.dram_step * size,
-            "run_step": runs.step,
-            "sheets": sheets.times,
-            "dram_sheet_step": sheets.dram_step * size,
-            "sheet_step": sheets.step,
+            "length": row.times * size,
+            "runs": rows.times,
+            "dram_run_step": rows.dram_step * size,
+            "run_step": rows.step,
+            "sheets": slices.times,
+            "dram_sheet_step": slices.dram_step * size,
+            "sheet_step": slices.step,
         }

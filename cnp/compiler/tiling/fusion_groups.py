@@ -1,4 +1,4 @@
-"""A stage: neighbouring layers that run together, tile by tile, with what lies between them on chip."""
+"""A fusion group: neighbouring layers that run tile by tile, with the tensors between them on chip."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,22 +10,26 @@ from numpy.typing import NDArray
 from cnp.compiler.mapping.layouts import Blocks
 from cnp.compiler.mapping.pieces import Piece, Split, whole_piece
 from cnp.graph.fixed import FixedLayer
-from cnp.graph.geometry import Pair, View
-from cnp.graph.uses import Uses, read_tensors, touched_tensors
-from cnp.microcode.machine import TABLES
+from cnp.graph.geometry import View
+from cnp.graph.uses import Uses
+from cnp.microcode.datapath import TABLES
 
 Positions = NDArray[np.int64]  # one for each tile along an axis
 
 
-class Span(NamedTuple):
-    """The results that a layer makes in each tile. Those before `fresh` an earlier tile made too."""
+class OutputRanges(NamedTuple):
+    """The results that a layer makes in each tile. From `start` to `fresh` is a halo, made again."""
 
     start: Positions
     fresh: Positions
     stop: Positions
 
+    @property
+    def mean_length(self) -> float:
+        return float((self.stop - self.start).mean())
 
-class Reach(NamedTuple):
+
+class Footprint(NamedTuple):
     """The rows or columns of a tensor that each tile touches."""
 
     start: Positions
@@ -40,13 +44,16 @@ class Reach(NamedTuple):
         return range(self.start[tile], self.stop[tile], self.step)
 
 
-def _widen(reaches: dict[str, Reach], name: str, more: Reach) -> None:
-    old = reaches.get(name, more)
-    reaches[name] = Reach(np.minimum(old.start, more.start), np.maximum(old.stop, more.stop), more.step)
+Footprints = dict[str, Footprint]  # by tensor
+
+
+def _widen(held: Footprints, name: str, more: Footprint) -> None:
+    old = held.get(name, more)
+    held[name] = Footprint(np.minimum(old.start, more.start), np.maximum(old.stop, more.stop), more.step)
 
 
 @dataclass(frozen=True)
-class Stage:
+class FusionGroup:
     uses: Uses
     positions: range  # of its layers in the graph
     resident: frozenset[str]  # those of its tensors that stay on chip whole
@@ -61,7 +68,7 @@ class Stage:
 
     @cached_property
     def loaded(self) -> list[str]:
-        read = dict.fromkeys(name for layer in self.layers for name in read_tensors(layer))
+        read = dict.fromkeys(name for layer in self.layers for name in layer.geometry.reads)
         return [name for name in read if name not in self.resident and name not in self.written]
 
     @cached_property
@@ -75,7 +82,7 @@ class Stage:
 
     @cached_property
     def tiled(self) -> list[str]:
-        touched = dict.fromkeys(name for layer in self.layers for name in touched_tensors(layer))
+        touched = dict.fromkeys(name for layer in self.layers for name in layer.geometry.tensors)
         return [name for name in touched if name not in self.resident]
 
     @property
@@ -86,9 +93,9 @@ class Stage:
             target, shape = layer.geometry.target, layer.geometry.result_shape
             if shape[:2] != uses.graph.tensors[target.tensor].shape[:2] or target.tensor in read:
                 return False
-            read.update(read_tensors(layer))
+            read.update(layer.geometry.reads)
         writers = (layer for name in read & self.written for layer in uses.writers[name])
-        tables = {layer.knots.tobytes() for layer in self.layers if layer.knots is not None}
+        tables = {layer.breakpoints.tobytes() for layer in self.layers if layer.breakpoints is not None}
         return len(tables) <= TABLES and all(uses.position[layer] in self.positions for layer in writers)
 
     def rounds(self, split: Split | None) -> list[list[Piece]]:
@@ -97,12 +104,12 @@ class Stage:
             return [[whole_piece(layer) for layer in self.layers]]
         return [[piece] for piece in split.pieces(self.layers[0])]
 
-    def spans(self, axis: int, size: int) -> dict[FixedLayer, Span]:
+    def ranges(self, axis: int, size: int) -> dict[FixedLayer, OutputRanges]:
         """Along one axis, for tiles of `size` results of the last layer."""
         whole = self.layers[-1].geometry.result_shape[axis]
         edges = np.minimum(np.arange(size, whole + size, size), whole)
-        spans: dict[FixedLayer, Span] = {}
-        needs: dict[str, Reach] = {}
+        ranges: dict[FixedLayer, OutputRanges] = {}
+        needs: Footprints = {}
         for layer in reversed(self.layers):
             name, count = layer.geometry.target.tensor, layer.geometry.result_shape[axis]
             # Every result is made, needed or not, so that saturations count as in the reference.
@@ -111,73 +118,59 @@ class Stage:
             start = fresh = np.concatenate([[0], stop[:-1]])
             if name in needs and name not in self.resident:
                 start = np.minimum(needs[name].start, fresh)
-            spans[layer] = Span(start, fresh, stop)
-            for tensor, reach in self.reads(whole_piece(layer), axis, spans[layer]):
-                _widen(needs, tensor, reach)
-        return spans
+            ranges[layer] = OutputRanges(start, fresh, stop)
+            for tensor, footprint in self.reads(whole_piece(layer), axis, ranges[layer]):
+                _widen(needs, tensor, footprint)
+        return ranges
 
-    def reads(self, piece: Piece, axis: int, span: Span) -> list[tuple[str, Reach]]:
+    def reads(self, piece: Piece, axis: int, made: OutputRanges) -> list[tuple[str, Footprint]]:
         geometry = piece.layer.geometry
         merged = geometry.subsample.size[axis]
 
-        def reach(view: View, taps: range, dilation: int) -> tuple[str, Reach]:
+        def footprint(view: View, taps: range, dilation: int) -> tuple[str, Footprint]:
             origin, step = view.origin[axis], view.step[axis]
-            start = origin + span.start * merged * step + taps[0] * dilation
-            stop = origin + (span.stop * merged - 1) * step + taps[-1] * dilation + 1
+            start = origin + made.start * merged * step + taps[0] * dilation
+            stop = origin + (made.stop * merged - 1) * step + taps[-1] * dilation + 1
             extent = self.uses.graph.tensors[view.tensor].shape[axis]
-            return view.tensor, Reach(start.clip(0, extent), stop.clip(0, extent))
+            return view.tensor, Footprint(start.clip(0, extent), stop.clip(0, extent))
 
-        found = [reach(geometry.source, piece.kernel[axis], geometry.dilation[axis])]
+        found = [footprint(geometry.source, piece.kernel[axis], geometry.dilation[axis])]
         if geometry.operand and piece.last:
-            found.append(reach(geometry.operand, range(1), 1))
+            found.append(footprint(geometry.operand, range(1), 1))
         return found
 
-    def reaches(self, pieces: list[Piece], axis: int, spans: dict[FixedLayer, Span]) -> dict[str, Reach]:
+    def footprints(
+        self, pieces: list[Piece], axis: int, ranges: dict[FixedLayer, OutputRanges]
+    ) -> Footprints:
         """What a round holds of each tensor along one axis."""
-        reaches: dict[str, Reach] = {}
+        footprints: Footprints = {}
         for piece in pieces:
-            span = spans[piece.layer]
-            for name, reach in self.reads(piece, axis, span):
-                _widen(reaches, name, reach)
-            _widen(
-                reaches, piece.layer.geometry.target.tensor, written(piece.layer, axis, span.start, span.stop)
-            )
-        return reaches
+            made = ranges[piece.layer]
+            for name, footprint in self.reads(piece, axis, made):
+                _widen(footprints, name, footprint)
+            target = piece.layer.geometry.target.tensor
+            _widen(footprints, target, written(piece.layer, axis, made.start, made.stop))
+        return footprints
 
 
-def written(layer: FixedLayer, axis: int, start: Positions, stop: Positions) -> Reach:
+def written(layer: FixedLayer, axis: int, start: Positions, stop: Positions) -> Footprint:
     """Where these results of a layer lie in its target."""
     target = layer.geometry.target
     origin, step = target.origin[axis], target.step[axis] if layer.geometry.result_shape[axis] > 1 else 1
-    return Reach(origin + start * step, origin + stop * step, step)
+    return Footprint(origin + start * step, origin + stop * step, step)
 
 
-def target_planes(piece: Piece) -> range:
-    first = piece.layer.geometry.target.first_plane
-    return range(first + piece.planes.start, first + piece.planes.stop)
-
-
-def held_planes(pieces: list[Piece], blocks: Blocks) -> dict[str, range]:
-    """The planes of each tensor that a round holds, from the start of a block."""
+def held_channels(pieces: list[Piece], blocks: Blocks) -> dict[str, range]:
+    """The channels of each tensor that a round holds, from the start of a block."""
     held: dict[str, range] = {}
     for piece in pieces:
         geometry = piece.layer.geometry
-        parts = [
-            (geometry.source.tensor, piece.source_planes()),
-            (geometry.target.tensor, target_planes(piece)),
-        ]
+        parts = [(geometry.source, piece.source_channels()), (geometry.target, piece.target_channels)]
         if geometry.operand and piece.last:
-            first = geometry.operand.first_plane
-            parts.append(
-                (geometry.operand.tensor, range(first + piece.planes.start, first + piece.planes.stop))
-            )
-        for name, planes in parts:
-            old = held.get(name, planes)
-            start = min(old.start, planes.start)
-            held[name] = range(start - start % (blocks[name] or 1), max(old.stop, planes.stop))
+            parts.append((geometry.operand, piece.channels_in(geometry.operand)))
+        for view, channels in parts:
+            name = view.tensor
+            old = held.get(name, channels)
+            start = min(old.start, channels.start)
+            held[name] = range(start - start % (blocks[name] or 1), max(old.stop, channels.stop))
     return held
-
-
-def mean_tile(spans: tuple[Span, Span]) -> Pair:
-    rows, columns = (max(round(float((span.stop - span.start).mean())), 1) for span in spans)
-    return rows, columns

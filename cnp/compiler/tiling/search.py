@@ -1,4 +1,4 @@
-"""Chooses which tensors stay on chip, which layers share a stage, and each stage's tiles."""
+"""Chooses which tensors stay on chip, which layers share a fusion group, and each fusion group's tiles."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from itertools import combinations
 from cnp.compiler.mapping.layouts import Blocks
 from cnp.compiler.mapping.planner import Planner
 from cnp.compiler.tiling.allocate import Arena, pack
-from cnp.compiler.tiling.buffers import Frame, frame
-from cnp.compiler.tiling.fusion_groups import Stage
-from cnp.compiler.tiling.tilings import MOST_ROWS, Tiling, plane_splits, term_splits, tilings
-from cnp.graph.uses import Uses, touched_tensors
+from cnp.compiler.tiling.buffers import BufferLayout, buffer_layout
+from cnp.compiler.tiling.fusion_groups import FusionGroup
+from cnp.compiler.tiling.tilings import MOST_ROWS, Tiling, channel_splits, term_splits, tilings
+from cnp.graph.uses import Uses
 from cnp.microcode.errors import CnpError
 
 MOST_FUSED = 5
@@ -28,12 +28,12 @@ class Placed:
 
 @dataclass(frozen=True)
 class Arrangement:
-    residents: dict[str, tuple[int, Frame]]  # address and frame
-    stages: list[Placed]
+    residents: dict[str, tuple[int, BufferLayout]]  # address and layout
+    fusion_groups: list[Placed]
 
     @property
     def clocks(self) -> float:
-        return sum(placed.tiling.clocks for placed in self.stages)
+        return sum(placed.tiling.clocks for placed in self.fusion_groups)
 
 
 def _frontier(candidates: Iterable[Tiling]) -> list[Tiling]:
@@ -48,24 +48,22 @@ def _frontier(candidates: Iterable[Tiling]) -> list[Tiling]:
 def _place(candidates: Iterable[Tiling], gaps: list[range], from_top: bool = False) -> Placed | None:
     for tiling in candidates:
         names = [name for name, copies in tiling.copies.items() for _ in range(copies)]
-        addresses = pack((tiling.frames[name].words for name in names), gaps, from_top)
+        addresses = pack((tiling.layouts[name].words for name in names), gaps, from_top)
         if addresses is not None:
             pairs = list(zip(names, addresses, strict=True))
-            return Placed(
-                tiling, {name: [a for owner, a in pairs if owner == name] for name in tiling.copies}
-            )
+            return Placed(tiling, {name: [a for owner, a in pairs if owner == name] for name in names})
     return None
 
 
 class Search:
     def __init__(self, uses: Uses, blocks: Blocks, planner: Planner) -> None:
         self.uses, self.blocks, self.planner, self.machine = uses, blocks, planner, planner.machine
-        self.frames = {
-            name: frame(uses.graph.tensors[name].shape, blocks[name], self.machine, written=True)
+        self.layouts = {
+            name: buffer_layout(uses.graph.tensors[name].shape, blocks[name], self.machine, written=True)
             for name in uses.lifetime
             if name not in uses.outside and uses.graph.tensors[name].shape.rows <= MOST_ROWS
         }
-        self._frontiers: dict[Stage, list[Tiling]] = {}
+        self._frontiers: dict[FusionGroup, list[Tiling]] = {}
         self._unfit = ""
 
     def best(self) -> Arrangement:
@@ -81,64 +79,65 @@ class Search:
     def _residents(self, share: float) -> Arena:
         words = self.machine.scratchpad_words
         arena = Arena(int(words * (1 - TILE_SHARE)))
-        for name, held in sorted(self.frames.items(), key=lambda item: -item[1].words):
+        for name, held in sorted(self.layouts.items(), key=lambda item: -item[1].words):
             life = self.uses.lifetime[name]
             if held.words <= share * words:
-                # Room that its neighbours in time leave alone lets their layers share a stage.
+                # Prefer room that is also free a layer before and after, or those layers could not be fused.
                 arena.place(name, held.words, life, clear=range(life.start - 1, life.stop + 1))
         arena.size = words
         return arena
 
     def _arrange(self, arena: Arena) -> Arrangement | None:
-        """The quickest division of the layers into stages, by dynamic programming."""
+        """The quickest division of the layers into fusion groups, by dynamic programming."""
         layers = self.uses.graph.layers
         best: list[tuple[float, Placed | None]] = [(0, None)]
         for stop in range(1, len(layers) + 1):
             choices = []
             for start in range(stop - 1, max(stop - MOST_FUSED, 0) - 1, -1):
-                if placed := self._stage(range(start, stop), arena):
+                if placed := self._fusion_group(range(start, stop), arena):
                     choices.append((best[start][0] + placed.tiling.clocks, placed))
             if not choices:
                 self._unfit = layers[stop - 1].name
                 return None
             best.append(min(choices, key=lambda choice: choice[0]))
 
-        stages: list[Placed] = []
+        fusion_groups: list[Placed] = []
         position = len(layers)
         while last := best[position][1]:
-            positions = last.tiling.stage.positions
-            # Neighbouring stages take opposite ends, so that one can load while the other works.
-            stages.append(_place([last.tiling], arena.gaps(positions), from_top=len(stages) % 2 == 1) or last)
+            positions = last.tiling.fused.positions
+            # Neighbouring fusion groups take opposite ends, so that one can load while the other works.
+            from_top = len(fusion_groups) % 2 == 1
+            fusion_groups.append(_place([last.tiling], arena.gaps(positions), from_top) or last)
             position = positions.start
-        residents = {name: (place.start, self.frames[name]) for name, place in arena.places.items()}
-        return Arrangement(residents, stages[::-1])
+        residents = {name: (place.start, self.layouts[name]) for name, place in arena.places.items()}
+        return Arrangement(residents, fusion_groups[::-1])
 
-    def _stage(self, positions: range, arena: Arena) -> Placed | None:
+    def _fusion_group(self, positions: range, arena: Arena) -> Placed | None:
         layers = self.uses.graph.layers[positions.start : positions.stop]
         resident = frozenset(
-            name for layer in layers for name in touched_tensors(layer) if name in arena.places
+            name for layer in layers for name in layer.geometry.tensors if name in arena.places
         )
-        stage, gaps = Stage(self.uses, positions, resident), arena.gaps(positions)
-        if len(layers) > 1 and not self._worth_fusing(stage, arena):
+        fused, gaps = FusionGroup(self.uses, positions, resident), arena.gaps(positions)
+        if len(layers) > 1 and not self._worth_fusing(fused, arena):
             return None
-        if stage not in self._frontiers:
-            splits = plane_splits(stage, self.machine)
-            self._frontiers[stage] = _frontier(
-                t for s in splits for t in tilings(stage, s, self.blocks, self.planner)
+        if fused not in self._frontiers:
+            splits = channel_splits(fused, self.machine)
+            self._frontiers[fused] = _frontier(
+                t for s in splits for t in tilings(fused, s, self.blocks, self.planner)
             )
-        placed = _place(self._frontiers[stage], gaps)
+        placed = _place(self._frontiers[fused], gaps)
         if placed or len(layers) > 1:
             return placed
         for split in term_splits(layers[0], self.machine):
-            if placed := _place(_frontier(tilings(stage, split, self.blocks, self.planner)), gaps):
+            if placed := _place(_frontier(tilings(fused, split, self.blocks, self.planner)), gaps):
                 break
         return placed
 
-    def _worth_fusing(self, stage: Stage, arena: Arena) -> bool:
+    def _worth_fusing(self, fused: FusionGroup, arena: Arena) -> bool:
         """It is possible, and its first and last layers each share a tiled tensor with another."""
-        places = [arena.places[name] for name in arena.live(stage.positions)]
+        places = [arena.places[name] for name in arena.live(fused.positions)]
         if any(a.start < b.stop and b.start < a.stop for a, b in combinations(places, 2)):
             return False
-        tiled = [set(touched_tensors(layer)) - stage.resident for layer in stage.layers]
+        tiled = [set(layer.geometry.tensors) - fused.resident for layer in fused.layers]
         shared = tiled[0] & set().union(*tiled[1:]) and tiled[-1] & set().union(*tiled[:-1])
-        return bool(shared) and stage.can_fuse
+        return bool(shared) and fused.can_fuse

@@ -3,10 +3,10 @@
 import numpy as np
 from onnx import ModelProto
 
-from cnp.tools.bench.sketch import Planes, Sketch
+from cnp.tools.bench.sketch import FeatureMap, Sketch
 
 MOST_PRODUCTS = 60e6
-MOST_STATES = 1e6
+MOST_ACTIVATIONS = 1e6
 KINDS = ("conv", "conv", "pointwise", "depthwise", "network")
 
 
@@ -15,21 +15,21 @@ def _spread(rng: np.random.Generator, least: int, most: int) -> int:
     return round(np.exp(rng.uniform(np.log(least), np.log(most))))
 
 
-def _network(net: Sketch, rng: np.random.Generator) -> Planes:
+def _network(net: Sketch, rng: np.random.Generator) -> FeatureMap:
     x = net.conv(net.input, _spread(rng, 6, 40), 3)
     for _ in range(rng.integers(2, 7)):
-        planes = _spread(rng, 8, 96)
+        channels = _spread(rng, 8, 96)
         match rng.integers(5):
             case 0:
-                x = net.add(x, net.conv(net.conv(x, planes, 3), x.planes, 3, then=None), "Relu")
+                x = net.add(x, net.conv(net.conv(x, channels, 3), x.channels, 3, then=None), "Relu")
             case 1:
-                x = net.separable(x, planes, int(rng.integers(1, 3)))
+                x = net.separable(x, channels, int(rng.integers(1, 3)))
             case 2:
-                x = net.concat(*(net.conv(x, planes // 2, kernel) for kernel in (1, 3)))
+                x = net.concat(*(net.conv(x, channels // 2, kernel) for kernel in (1, 3)))
             case 3:
-                x = net.pool(net.conv(x, planes, 3), "Max", 3, 2, pads=[1] * 4)
+                x = net.pool(net.conv(x, channels, 3), "Max", 3, 2, pads=[1] * 4)
             case _:
-                x = net.conv(x, planes, 5, 2, "Tanh")
+                x = net.conv(x, channels, 5, 2, "Tanh")
     return x
 
 
@@ -48,7 +48,7 @@ def random_shape(seed: int) -> tuple[str, ModelProto]:
         products = rows * columns * outputs * inputs // groups * (kernel / stride) ** 2
         if (
             MOST_PRODUCTS / 1000 <= products <= MOST_PRODUCTS
-            and rows * columns * max(inputs, outputs) <= MOST_STATES
+            and rows * columns * max(inputs, outputs) <= MOST_ACTIVATIONS
         ):
             break
     net = Sketch(inputs, rows, columns, seed)

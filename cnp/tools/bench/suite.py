@@ -4,24 +4,24 @@ from collections.abc import Callable
 
 from onnx import ModelProto
 
-from cnp.tools.bench.sketch import Planes, Sketch
+from cnp.tools.bench.sketch import FeatureMap, Sketch
 
 
 def face() -> ModelProto:
     """The original CNP's face detector on a 640x480 frame."""
     net = Sketch(1, 480, 640)
     x = net.input
-    for planes, kernels in ((6, 6), (16, 61)):
-        x = net.pool(net.conv(x, planes, 7, then="Tanh", same=False, kernels=kernels), "Average", 2)
+    for channels, kernels in ((6, 6), (16, 61)):
+        x = net.pool(net.conv(x, channels, 7, then="Tanh", same=False, kernels=kernels), "Average", 2)
     return net.model(net.conv(net.conv(x, 80, 6, then="Tanh", same=False, kernels=305), 2, 1, then=None))
 
 
-def _residual_stages(net: Sketch, x: Planes, widths: tuple[int, ...], blocks: int) -> Planes:
-    for planes in widths:
+def _residual_stages(net: Sketch, x: FeatureMap, widths: tuple[int, ...], blocks: int) -> FeatureMap:
+    for channels in widths:
         for _ in range(blocks):
-            stride = 1 if planes == x.planes else 2
-            y = net.conv(net.conv(x, planes, 3, stride), planes, 3, then=None)
-            x = net.add(x if stride == 1 else net.conv(x, planes, 1, 2, None), y, "Relu")
+            stride = 1 if channels == x.channels else 2
+            y = net.conv(net.conv(x, channels, 3, stride), channels, 3, then=None)
+            x = net.add(x if stride == 1 else net.conv(x, channels, 1, 2, None), y, "Relu")
     return x
 
 
@@ -42,10 +42,10 @@ def resnet20() -> ModelProto:
 def resnet20v2() -> ModelProto:
     net = Sketch(3, 32, 32)
     x = activated = net.conv(net.input, 16, 3)
-    for middle, planes, first_stride in ((16, 64, 1), (64, 128, 2), (128, 256, 2)):
+    for middle, channels, first_stride in ((16, 64, 1), (64, 128, 2), (128, 256, 2)):
         for stride in (first_stride, 1):
-            y = net.conv(net.conv(net.conv(activated, middle, 1, stride), middle, 3), planes, 1, then=None)
-            x = net.add(x if x.planes == planes else net.conv(x, planes, 1, stride, None), y)
+            y = net.conv(net.conv(net.conv(activated, middle, 1, stride), middle, 3), channels, 1, then=None)
+            x = net.add(x if x.channels == channels else net.conv(x, channels, 1, stride, None), y)
             activated = net.normalise(x)
     return net.classify(activated, 10)
 
@@ -61,16 +61,16 @@ def squeezenet() -> ModelProto:
     x = net.conv(net.input, 64, 3, 2, same=False)
     for widths in ((16, 16), (32, 32), (48, 48, 64, 64)):
         x = net.pool(x, "Max", 3, 2)
-        for planes in widths:
-            squeezed = net.conv(x, planes, 1)
-            x = net.concat(*(net.conv(squeezed, 4 * planes, kernel) for kernel in (1, 3)))
+        for channels in widths:
+            squeezed = net.conv(x, channels, 1)
+            x = net.concat(*(net.conv(squeezed, 4 * channels, kernel) for kernel in (1, 3)))
     return net.model(net.apply("GlobalAveragePool", net.conv(x, 1000, 1)))
 
 
 def mobilenetv2() -> ModelProto:
     net = Sketch(3, 224, 224)
     x = net.conv(net.depthwise(net.conv(net.input, 32, 3, 2, "Relu6"), then="Relu6"), 16, 1, then=None)
-    for planes, blocks, first_stride in (
+    for channels, blocks, first_stride in (
         (24, 2, 2),
         (32, 3, 2),
         (64, 4, 2),
@@ -79,8 +79,8 @@ def mobilenetv2() -> ModelProto:
         (320, 1, 1),
     ):
         for block in range(blocks):
-            y = net.conv(x, 6 * x.planes, 1, then="Relu6")
-            y = net.conv(net.depthwise(y, 1 if block else first_stride, "Relu6"), planes, 1, then=None)
+            y = net.conv(x, 6 * x.channels, 1, then="Relu6")
+            y = net.conv(net.depthwise(y, 1 if block else first_stride, "Relu6"), channels, 1, then=None)
             x = net.add(x, y) if block else y
     return net.classify(net.conv(x, 1280, 1, then="Relu6"), 1000)
 
@@ -89,9 +89,9 @@ def ultraface() -> ModelProto:
     """The slim variant, on 320x240."""
     net = Sketch(3, 240, 320)
     x, heads = net.separable(net.conv(net.input, 16, 3, 2), 32), []
-    for planes, layers, anchors in ((32, 2, 0), (64, 4, 3), (128, 3, 2), (256, 2, 2)):
+    for channels, layers, anchors in ((32, 2, 0), (64, 4, 3), (128, 3, 2), (256, 2, 2)):
         for layer in range(layers):
-            x = net.separable(x, planes, 1 if layer else 2)
+            x = net.separable(x, channels, 1 if layer else 2)
         heads += [net.separable(x, values * anchors, then=None) for values in (2, 4) if anchors]
     x = net.separable(net.conv(x, 64, 1), 256, 2)
     return net.model(*heads, *(net.conv(x, values * 3, 3, then=None) for values in (2, 4)))
@@ -101,17 +101,17 @@ def pnet() -> ModelProto:
     """MTCNN's proposal network, on 320x240."""
     net = Sketch(3, 240, 320)
     x = net.pool(net.conv(net.input, 10, 3, then="PRelu", same=False), "Max", 2)
-    for planes in (16, 32):
-        x = net.conv(x, planes, 3, then="PRelu", same=False)
-    return net.model(*(net.conv(x, planes, 1, then=None) for planes in (2, 4)))
+    for channels in (16, 32):
+        x = net.conv(x, channels, 3, then="PRelu", same=False)
+    return net.model(*(net.conv(x, channels, 1, then=None) for channels in (2, 4)))
 
 
 def wake_words() -> ModelProto:
     """MLPerf Tiny's visual wake words: MobileNetV1 at a quarter of its width."""
     net = Sketch(3, 96, 96)
     x = net.separable(net.conv(net.input, 8, 3, 2), 16)
-    for planes in (32, 32, 64, 64, *[128] * 6, 256, 256):
-        x = net.separable(x, planes, planes // x.planes)
+    for channels in (32, 32, 64, 64, *[128] * 6, 256, 256):
+        x = net.separable(x, channels, channels // x.channels)
     return net.classify(x, 2)
 
 
@@ -127,8 +127,8 @@ def keywords() -> ModelProto:
 def lenet5() -> ModelProto:
     net = Sketch(1, 32, 32)
     x = net.input
-    for planes in (6, 16):
-        x = net.pool(net.conv(x, planes, 5, same=False), "Max", 2)
+    for channels in (6, 16):
+        x = net.pool(net.conv(x, channels, 5, same=False), "Max", 2)
     return net.model(net.conv(net.conv(net.conv(x, 120, 5, same=False), 84, 1), 10, 1, then=None))
 
 

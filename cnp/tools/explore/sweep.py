@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from itertools import product
@@ -105,9 +105,7 @@ def _points(
             point(each.beat_interval, predict_cycles(planned.commands, machine, each.beat_interval))
             for each in timings
         ]
-    moved = replace(
-        program, executable=link(planned, machine), machine=machine, fingerprint=machine.fingerprint
-    )
+    moved = program.with_schedule(link(planned, machine), machine)
     graph = program.graph  # its cycles do not depend on the data
     blank = {name: np.zeros(graph.tensors[name].shape, np.int16) for name in graph.inputs}
     return [

@@ -7,19 +7,21 @@ from cnp.graph.boundary import Placement
 from cnp.microcode.commands import Region
 from cnp.program.executable import Executable
 
-Places = NDArray[np.int64]  # the last axis holds a byte offset and a plane
+Places = NDArray[np.int64]  # the last axis holds a byte offset and a channel
 
 
 def element_places(placement: Placement, executable: Executable) -> Places:
-    """Planes are numbered through all the placement's tensors in turn."""
+    """Channels are numbered through all the placement's tensors in turn."""
     starts = {Region.INPUT: 0, Region.OUTPUT: executable.region_sizes[Region.INPUT]}
-    places, first_plane = [], 0
+    places, first_channel = [], 0
     for name, shape in placement.tensors.items():
         port = executable.ports[name]
         slots = port.unblocked(np.arange(port.size // port.element_bytes)).ravel()
-        planes = np.broadcast_to(first_plane + np.arange(shape.planes), shape).ravel()
-        places.append(np.stack([starts[port.region] + port.offset + slots * port.element_bytes, planes], -1))
-        first_plane += shape.planes
+        channels = np.broadcast_to(first_channel + np.arange(shape.channels), shape).ravel()
+        places.append(
+            np.stack([starts[port.region] + port.offset + slots * port.element_bytes, channels], -1)
+        )
+        first_channel += shape.channels
     return np.concatenate(places)[placement.offsets]
 
 

@@ -24,7 +24,7 @@ def c_files(program: Program, name: str) -> dict[str, bytes]:
     """The contents of the folder, by file name. `name` begins the C names, so programs can share a folder."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise CnpError(f"{name!r} cannot begin a C name; give --name a letter, then up to 63 of a-z 0-9 _")
-    if program.boundary.tail:
+    if program.boundary.host_subgraph:
         raise CnpError(
             f"the program leaves {', '.join(program.boundary.host_ops)} to the host, which the C driver "
             "cannot compute; give --no-tail to export what the core gives, and do the rest in your own code"
@@ -104,15 +104,15 @@ def _port(program: Program, placement: Placement, label: str, arrays: list[str])
     for axis, table in enumerate(split_by_axis(element_places(placement, program.executable))):
         arrays.append(_array("struct cnp_place", f"{label}_axis{axis}", map(_braces, table.tolist())))
         axes.append(_braces([len(table), f"{label}_axis{axis}"]))
-    planes = (
+    channels = (
         _braces([float(scale).hex(), program.executable.ports[name].element_bytes])
         for name in placement.tensors
         for scale in program.graph.tensors[name].scale
     )
     arrays.append(_array("struct cnp_axis", f"{label}_axes", axes, items_a_line=1))
-    arrays.append(_array("struct cnp_plane", f"{label}_planes", planes, items_a_line=3))
+    arrays.append(_array("struct cnp_plane", f"{label}_channels", channels, items_a_line=3))
     limits = (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max) if port.dtype.kind in "iu" else (0, 0)
-    tables = [len(axes), f"{label}_axes", f"{label}_planes"]
+    tables = [len(axes), f"{label}_axes", f"{label}_channels"]
     return _braces([_string(port.name), placement.offsets.size, *tables, *map(float, limits)])
 
 

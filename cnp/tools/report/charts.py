@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from cnp.compiler.passes import Schedule
+from cnp.compiler.codegen.commands import Schedule
 from cnp.microcode.commands import Opcode, Region
 from cnp.microcode.machine import Machine
 from cnp.program.program import Program
@@ -40,7 +40,7 @@ class Block(NamedTuple):
 
 
 class Dot(NamedTuple):
-    stage: Cost
+    fused: Cost
     x: float
     y: float
     radius: float
@@ -70,9 +70,9 @@ def ticks(stop: int, zoom: int = 1) -> list[int]:
 
 
 def lane(timeline: Timeline, unit: Opcode) -> list[Bar]:
-    spans, bars = timeline.of(unit), list[Bar]()
-    grain = timeline.cycles / MOST_BARS if len(spans) > MOST_BARS else 0
-    for command, start, stop in spans:
+    executions, bars = timeline.of(unit), list[Bar]()
+    grain = timeline.cycles / MOST_BARS if len(executions) > MOST_BARS else 0
+    for command, start, stop in executions:
         if bars and stop - bars[-1].start < grain:
             bars[-1] = bars[-1]._replace(stop=stop, commands=bars[-1].commands + 1)
         else:
@@ -80,12 +80,15 @@ def lane(timeline: Timeline, unit: Opcode) -> list[Bar]:
     return bars
 
 
-def roofline(stages: Sequence[Cost], machine: Machine) -> Roofline:
+def roofline(fusion_groups: Sequence[Cost], machine: Machine) -> Roofline:
     """Multiply-accumulates for each cycle against those for each byte of DRAM, on logarithmic axes."""
-    working = [stage for stage in stages if stage.multiply_accumulates and stage.cycles]
-    xs = [stage.multiply_accumulates / max(stage.dram_bytes, 1) for stage in working]
-    ys = [stage.multiply_accumulates / stage.cycles for stage in working]
-    ridge, total = machine.multipliers / machine.beat_bytes, sum(stage.cycles for stage in stages)
+    working = [fused for fused in fusion_groups if fused.multiply_accumulates and fused.cycles]
+    xs = [fused.multiply_accumulates / max(fused.dram_bytes, 1) for fused in working]
+    ys = [fused.multiply_accumulates / fused.cycles for fused in working]
+    ridge, total = (
+        machine.multipliers / machine.beat_bytes,
+        sum(fused.cycles for fused in fusion_groups),
+    )
     across, up = _Decades([*xs, ridge / 4, ridge * 4]), _Decades([*ys, machine.multipliers * 1.2, 10])
     first = max(across.least, up.least / machine.beat_bytes)
     corners = (
@@ -94,8 +97,13 @@ def roofline(stages: Sequence[Cost], machine: Machine) -> Roofline:
         (across.most, machine.multipliers),
     )
     dots = [
-        Dot(stage, across.position(x), 100 - up.position(y), 3 + 14 * math.sqrt(stage.cycles / total))
-        for stage, x, y in zip(working, xs, ys, strict=True)
+        Dot(
+            fused,
+            across.position(x),
+            100 - up.position(y),
+            3 + 14 * math.sqrt(fused.cycles / total),
+        )
+        for fused, x, y in zip(working, xs, ys, strict=True)
     ]
     return Roofline(
         roof=[(across.position(x), 100 - up.position(y)) for x, y in corners],
@@ -117,19 +125,24 @@ class _Decades:
         return 100 * math.log(value / self.least) / math.log(self.most / self.least)
 
 
-def scratchpad_blocks(planned: Schedule, stages: Sequence[Cost]) -> Iterator[Block]:
-    edges, arrangement = [0, *accumulate(stage.cycles for stage in stages)], planned.arrangement
+def scratchpad_blocks(planned: Schedule, fusion_groups: Sequence[Cost]) -> Iterator[Block]:
+    edges, arrangement = (
+        [0, *accumulate(fused.cycles for fused in fusion_groups)],
+        planned.arrangement,
+    )
     names = tensor_names(planned)
-    for name, (address, frame) in arrangement.residents.items():
-        using = [at for at, placed in enumerate(arrangement.stages) if name in placed.tiling.stage.resident]
+    for name, (address, layout) in arrangement.residents.items():
+        using = [
+            at for at, placed in enumerate(arrangement.fusion_groups) if name in placed.tiling.fused.resident
+        ]
         yield Block(
-            names[name], edges[using[0]], edges[using[-1] + 1], range(address, address + frame.words), True
+            names[name], edges[using[0]], edges[using[-1] + 1], range(address, address + layout.words), True
         )
-    for placed, start, stop in zip(arrangement.stages, edges, edges[1:], strict=False):
+    for placed, start, stop in zip(arrangement.fusion_groups, edges, edges[1:], strict=False):
         for name, addresses in placed.addresses.items():
             for address in addresses:
                 yield Block(
-                    names[name], start, stop, range(address, address + placed.tiling.frames[name].words)
+                    names[name], start, stop, range(address, address + placed.tiling.layouts[name].words)
                 )
 
 

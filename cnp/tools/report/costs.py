@@ -5,20 +5,21 @@ from dataclasses import dataclass, field
 from enum import Enum
 from itertools import islice
 
-from cnp.compiler.codegen.commands import Command
+from cnp.compiler.codegen.commands import Command, Schedule
 from cnp.compiler.mapping.costs import DRAIN
-from cnp.compiler.passes import Schedule
 from cnp.graph.fixed import FixedLayer
 from cnp.microcode.commands import UNITS, Opcode, wait_field
 from cnp.program.program import Program, multiply_accumulates
-from cnp.tools.report.timeline import Span, Timeline
+from cnp.tools.report.timeline import Execution, Timeline
 
 
 class Cause(Enum):
     """What the convolvers' time went on."""
 
     MULTIPLIERS = "The network's own products, with every multiplier busy"
-    SHAPE = "Taps or convolvers left idle, as by a small kernel, few planes or a pool; or tiles that overlap"
+    SHAPE = (
+        "Taps or convolvers left idle, as by a small kernel, few channels or a pool; or tiles that overlap"
+    )
     WINDOW = "Reading the window, or a second operand, from the scratchpad"
     WEIGHTS = "Waiting for weights from DRAM, or for the scratchpad's port"
     TRANSFERS = "Waiting for a LOAD or a STORE"
@@ -27,7 +28,7 @@ class Cause(Enum):
 
 @dataclass
 class Cost:
-    """Of the layers with one name, or of a stage."""
+    """Of the layers with one name, or of a fusion group."""
 
     name: str
     multiply_accumulates: int = 0
@@ -44,24 +45,24 @@ class Cost:
 
 
 def share_cycles(program: Program, planned: Schedule, timeline: Timeline) -> tuple[list[Cost], list[Cost]]:
-    """By layer and by stage. Each list adds up to the run's cycles."""
+    """By layer and by fusion group. Each list adds up to the run's cycles."""
     products, scheduled = _products(program.graph.layers), _products(planned.graph.layers)
     layers = {each.name: Cost(each.name, products[each.name]) for each in planned.graph.layers}
-    stages, spent = [], iter(_spent(timeline))
+    fusion_groups, spent = [], iter(_spent(timeline))
     for section in planned.sections:
-        members = _products(section.tiling.stage.layers)
+        members = _products(section.tiling.fused.layers)
         # The scheduler may rewrite a layer as several, with products that the network does not have.
         own = sum(products[name] * count // max(scheduled[name], 1) for name, count in members.items())
-        stage = Cost(" + ".join(members), own)
+        fused = Cost(" + ".join(members), own)
         for command, cycles in zip(section.commands, islice(spent, len(section.commands)), strict=True):
-            for cost in (stage, layers[command.label]):
+            for cost in (fused, layers[command.label]):
                 cost.spent += cycles
                 cost.dram_bytes += _dram_bytes(command, program.machine.beat_bytes)
-        stages.append(stage)
-    for cost in (*layers.values(), *stages):
+        fusion_groups.append(fused)
+    for cost in (*layers.values(), *fusion_groups):
         useful = min(round(cost.multiply_accumulates / program.machine.multipliers), cost.spent[Cause.SHAPE])
         cost.spent.update({Cause.MULTIPLIERS: useful, Cause.SHAPE: -useful})
-    return list(layers.values()), stages
+    return list(layers.values()), fusion_groups
 
 
 def _products(layers: list[FixedLayer]) -> Counter[str]:
@@ -84,32 +85,32 @@ def _spent(timeline: Timeline) -> list[Counter[Cause]]:
     spent: list[Counter[Cause]] = []
     last: Counter[Cause] = Counter()
     free = 0
-    for span in timeline.spans:
-        command = span.command
+    for execution in timeline.executions:
+        command = execution.command
         spent.append(Counter())
         if command.opcode == Opcode.CONVOLVE:
             distances = {unit: command.waits[wait_field(unit)] for unit in UNITS}
             ready = max(
                 (ended[unit][-distance] for unit, distance in distances.items() if distance), default=0
             )
-            transfers = min(max(ready - free, 0), span.start - free)
-            last = spent[-1] = _working(span)
-            last.update({Cause.TRANSFERS: transfers, Cause.SEQUENCER: span.start - free - transfers})
-            free = span.stop
-        ended[command.opcode].append(span.stop)
+            transfers = min(max(ready - free, 0), execution.start - free)
+            last = spent[-1] = _working(execution)
+            last.update({Cause.TRANSFERS: transfers, Cause.SEQUENCER: execution.start - free - transfers})
+            free = execution.stop
+        ended[command.opcode].append(execution.stop)
     last[Cause.TRANSFERS] += timeline.cycles - free
     return spent
 
 
-def _working(span: Span) -> Counter[Cause]:
+def _working(execution: Execution) -> Counter[Cause]:
     """The RTL gives the command's time, and the schedule how much of that the passes need."""
-    command, cycles = span.command, span.stop - span.start
+    command, cycles = execution.command, execution.stop - execution.start
     assert command.stream and command.passes
-    groups = sum(header["groups"] for header in command.stream.headers)
-    firing = min(int(command.fields["rows"] * command.fields["columns"] * groups), cycles)
-    window = min(int(command.passes.clocks.sum()), cycles) - firing
-    drain = min(DRAIN, cycles - firing - window)
-    weights = cycles - firing - window - drain
+    kernel_sets = sum(header["groups"] for header in command.stream.headers)
+    issuing = min(int(command.fields["rows"] * command.fields["columns"] * kernel_sets), cycles)
+    window = min(int(command.passes.clocks.sum()), cycles) - issuing
+    drain = min(DRAIN, cycles - issuing - window)
+    weights = cycles - issuing - window - drain
     return Counter(
-        {Cause.SHAPE: firing, Cause.WINDOW: window, Cause.SEQUENCER: drain, Cause.WEIGHTS: weights}
+        {Cause.SHAPE: issuing, Cause.WINDOW: window, Cause.SEQUENCER: drain, Cause.WEIGHTS: weights}
     )

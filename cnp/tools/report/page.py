@@ -13,7 +13,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import CLexer
 
 from cnp.api import Network
-from cnp.compiler.passes import Schedule
+from cnp.compiler.codegen.commands import Schedule
 from cnp.compiler.pipeline import Source
 from cnp.data.samples import Data, File, read_samples
 from cnp.data.writing import picture_bytes, write_whole
@@ -41,7 +41,7 @@ class Report:
     timeline: Timeline
     exact: bool  # the RTL gave the reference's outputs
     layers: list[Cost]
-    stages: list[Cost]
+    fusion_groups: list[Cost]
     samples: int  # over which error and saturation are taken
     decibels: dict[str, float]  # by layer name; empty without the model
     saturated: Counter[str]
@@ -84,10 +84,10 @@ def make_report(network: Network, data: Data, model: Source | None = None, title
     samples = read_samples(data, program.boundary.inputs, program.preprocessing)[:MOST_SAMPLES]
     inputs, clipped = zip(*(device_inputs(program, sample) for sample in samples), strict=True)
     decibels = {} if model is None else layer_errors(program, model, samples)
-    planned = schedule_of(program)
+    program, planned = schedule_of(program)
     log.info("Simulating about %s cycles", f"{program.executable.predicted_cycles:,}")
     timeline = record_timeline(program, planned.commands, inputs[0])
-    layers, stages = share_cycles(program, planned, timeline)
+    layers, fusion_groups = share_cycles(program, planned, timeline)
     return Report(
         title=title,
         program=program,
@@ -95,7 +95,7 @@ def make_report(network: Network, data: Data, model: Source | None = None, title
         timeline=timeline,
         exact=not compare(title, program.graph, inputs[0], timeline.outputs, timeline.counters).failure,
         layers=layers,
-        stages=stages,
+        fusion_groups=fusion_groups,
         samples=len(samples),
         decibels=decibels,
         saturated=layer_saturation(program.graph, inputs),
@@ -105,4 +105,4 @@ def make_report(network: Network, data: Data, model: Source | None = None, title
 
 
 def _data_uri(picture: Image.Image) -> str:
-    return "data:image/png;base64," + base64.b64encode(picture_bytes(picture, Path("plane.png"))).decode()
+    return "data:image/png;base64," + base64.b64encode(picture_bytes(picture, Path("channel.png"))).decode()

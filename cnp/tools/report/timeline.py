@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from cnp.compiler.codegen.commands import Command
-from cnp.graph.fixed import States
+from cnp.graph.fixed import Activations
 from cnp.microcode.commands import UNITS, Opcode
 from cnp.microcode.header import COMMANDS
 from cnp.program.program import Program
@@ -17,7 +17,7 @@ from cnp.sim import Simulator
 from cnp.tools.report.commands import fields_text
 
 
-class Span(NamedTuple):
+class Execution(NamedTuple):
     """In cycles from START. A command that starts while its predecessor drains counts from that one's end."""
 
     command: Command
@@ -27,25 +27,27 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    spans: list[Span]  # in the order of issue
+    executions: list[Execution]  # in the order of dispatch
     counters: Counters
-    outputs: dict[str, States]
+    outputs: dict[str, Activations]
 
     @property
     def cycles(self) -> int:
         return self.counters["cycles"]
 
-    def of(self, unit: Opcode) -> list[Span]:
-        return [span for span in self.spans if span.command.opcode == unit]
+    def of(self, unit: Opcode) -> list[Execution]:
+        return [execution for execution in self.executions if execution.command.opcode == unit]
 
 
-def record_timeline(program: Program, commands: Sequence[Command], inputs: Mapping[str, States]) -> Timeline:
+def record_timeline(
+    program: Program, commands: Sequence[Command], inputs: Mapping[str, Activations]
+) -> Timeline:
     prepare_simulator(program.machine, program.target)
     with Simulator(program.machine) as simulator:
         outputs, counters = LoadedProgram(simulator, program).run(inputs)
         changes = simulator.activity()
     intervals = {unit: iter(unit_intervals(changes, index)) for index, unit in enumerate(UNITS)}
-    return Timeline([Span(each, *next(intervals[each.opcode])) for each in commands], counters, outputs)
+    return Timeline([Execution(each, *next(intervals[each.opcode])) for each in commands], counters, outputs)
 
 
 def unit_intervals(changes: Sequence[tuple[int, int]], index: int) -> list[tuple[int, int]]:
@@ -67,7 +69,7 @@ def perfetto_trace(timeline: Timeline, program: Program) -> bytes:
             for unit in UNITS
         ),
     ]
-    for number, (command, start, stop) in enumerate(timeline.spans):
+    for number, (command, start, stop) in enumerate(timeline.executions):
         # Whole nanoseconds, so that rounding cannot make neighbours overlap.
         begin, end = (round(1000 * cycle / program.clock_mhz) for cycle in (start, stop))
         details = {"command": number, "first cycle": start, "cycles": stop - start}

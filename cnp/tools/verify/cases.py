@@ -8,15 +8,16 @@ from itertools import count
 
 import numpy as np
 
-from cnp.compiler.importer import ModelError, import_model
-from cnp.compiler.passes import schedule
+from cnp.compiler.importer import ModelError
+from cnp.compiler.passes import import_model, schedule
 from cnp.compiler.quantise import quantise
-from cnp.graph.fixed import FixedGraph, States
+from cnp.graph.fixed import Activations, FixedGraph
+from cnp.graph.validation import validating
 from cnp.microcode.errors import CnpError
 from cnp.microcode.machine import Machine
 from cnp.reference.ports import quantise_input
 from cnp.sim import STANDARD_TIMING, BuildError, MemoryTiming, Waveform
-from cnp.tools.verify.graphs import random_graph, random_states
+from cnp.tools.verify.graphs import random_activations, random_graph
 from cnp.tools.verify.locate import locate
 from cnp.tools.verify.models import random_model
 from cnp.tools.verify.results import Result
@@ -48,12 +49,12 @@ class RandomCase:
         words += ["--layers", f"{self.layers.start}:{self.layers.stop}"] if self.layers else []
         return shlex.join(words + ([] if self.random_timing else ["--timing", "standard"]))
 
-    def network(self) -> tuple[FixedGraph, dict[str, States]]:
+    def network(self) -> tuple[FixedGraph, dict[str, Activations]]:
         if self.seed % ONNX_EVERY == ONNX_EVERY - 1:
             graph, inputs = _imported(self.seed)
         else:
             graph, rng = random_graph(self.seed, size=self.size), np.random.default_rng(self.seed)
-            inputs = {name: random_states(graph.tensors[name], rng) for name in graph.inputs}
+            inputs = {name: random_activations(graph.tensors[name], rng) for name in graph.inputs}
         if self.layers is None:
             return graph, inputs
         if self.layers.start not in starts(graph) or self.layers.stop > len(graph.layers):
@@ -68,6 +69,7 @@ class RandomCase:
         timing = MemoryTiming.random(self.seed) if self.random_timing else STANDARD_TIMING
         return Trial(graph, schedule(graph, self.machine), self.machine, inputs, timing, self.seed)
 
+    @validating()
     def judge(self, waveform: Waveform | None = None) -> Result:
         try:
             return self.trial().judge(self.name, waveform)
@@ -90,7 +92,7 @@ class RandomCase:
         return replace(result, seconds=time.perf_counter() - began)
 
 
-def _imported(seed: int) -> tuple[FixedGraph, dict[str, States]]:
+def _imported(seed: int) -> tuple[FixedGraph, dict[str, Activations]]:
     rng = np.random.default_rng(seed)
     for attempt in count():
         model, sample = random_model((seed, attempt))

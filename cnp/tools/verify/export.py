@@ -17,9 +17,9 @@ def vectors(trial: Trial) -> Vectors:
 
     def region(which: Region, tensors: dict[str, np.ndarray]) -> bytes:
         content = bytearray(sizes[which])
-        for name, states in tensors.items():
+        for name, activations in tensors.items():
             port = executable.ports[name]
-            content[port.offset : port.offset + port.size] = port.pack(states)
+            content[port.offset : port.offset + port.size] = port.pack(activations)
         return bytes(content)
 
     return Vectors(

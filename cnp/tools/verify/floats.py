@@ -24,12 +24,14 @@ def compare_with_float(program: Program, source: Path, samples: Sequence[Sample]
             f"was compiled from, or verify the program alone ({' '.join(str(error).split())})"
         ) from error
     outputs, saturated = compare_outputs(program.graph, program.boundary, samples, expected)
-    bar = USABLE[8 if model_rounds(model) else min(tensor.bits for tensor in program.graph.tensors.values())]
+    threshold = USABLE[
+        8 if model_rounds(model) else min(tensor.bits for tensor in program.graph.tensors.values())
+    ]
     failures = [
-        f"the reference is too far from float: {figure(output)}, under {bar.demand(output)}; "
+        f"the reference is too far from float: {figure(output)}, under {threshold.demand(output)}; "
         "check that this is the program's own model, and that the inputs are like the calibration data"
         for output in outputs
-        if not bar.passes(output)
+        if not threshold.passes(output)
     ]
     figures = "; ".join([*map(figure, outputs), f"{saturated:,} values saturated after the inputs"])
     return figures, Result("float", "\n".join(failures))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-class Dice:
+class RandomGenerator:
     def __init__(self, seed: int | tuple[int, ...]) -> None:
         self.rng = np.random.default_rng(seed)
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from cnp.compiler.codegen.commands import Command, Part, add_waits
-from cnp.compiler.codegen.image import aligned
-from cnp.compiler.passes import Schedule, link, plan
-from cnp.graph.fixed import States
+from cnp.compiler.codegen.commands import Command, Part, Schedule, add_waits
+from cnp.compiler.passes import link, plan
+from cnp.graph.fixed import Activations
 from cnp.graph.geometry import Shape
-from cnp.microcode.commands import OFFSET_BITS, Element, Opcode, Region
+from cnp.microcode.commands import OFFSET_BITS, Opcode, Region, one_row
+from cnp.microcode.registers import aligned
 from cnp.program.executable import DramTensor
 from cnp.runtime.device import DeviceError
 from cnp.sim import BusBreach
@@ -29,9 +29,7 @@ WORD_BYTES = 2
 def locate(trial: Trial) -> str:
     planned = plan(trial.graph, trial.machine)
     if link(planned, trial.machine).image != trial.executable.image:
-        return (
-            "The program is not what this release makes of its layers; compile it again to find the command"
-        )
+        return "Another release scheduled the program; to find the command, give it to `cnp compile` first"
     graph, commands = planned.graph, planned.commands
     expected = all_tensors(graph, trial.inputs)
     given = {*graph.inputs, *graph.constants}
@@ -41,12 +39,12 @@ def locate(trial: Trial) -> str:
             command, box = commands[number], np.ix_(*part.box)
             if command.opcode == Opcode.CONVOLVE:
                 made[part.tensor][box] = True
-            # A LOAD may bring along planes that nothing has written yet.
+            # A LOAD may bring along channels that nothing has written yet.
             wrong = np.argwhere((got != expected[part.tensor][box]) & made[part.tensor][box])
             if len(wrong):
-                row, column, plane = (axis[at] for axis, at in zip(part.box, wrong[0], strict=True))
-                own = _own_plane(trial, expected, part.tensor, plane)
-                values = got[tuple(wrong[0])], expected[part.tensor][row, column, plane]
+                row, column, channel = (axis[at] for axis, at in zip(part.box, wrong[0], strict=True))
+                own = _own_channel(trial, expected, part.tensor, channel)
+                values = got[tuple(wrong[0])], expected[part.tensor][row, column, channel]
                 stored = command.opcode == Opcode.LOAD and part.tensor not in given
                 return (
                     f"First difference: layer {command.label!r}, tensor {part.tensor!r}, "
@@ -60,11 +58,11 @@ def locate(trial: Trial) -> str:
 
 def _addresses(part: Part) -> np.ndarray:
     """Of each element, in the scratchpad."""
-    rows, columns, planes = np.ix_(*part.box)
-    return np.asarray(part.buffer.locate(rows, columns) + part.buffer.plane_offset(planes))  # type: ignore[arg-type]
+    rows, columns, channels = np.ix_(*part.box)
+    return np.asarray(part.buffer.locate(rows, columns) + part.buffer.channel_offset(channels))  # type: ignore[arg-type]
 
 
-def _trace(trial: Trial, planned: Schedule) -> Iterator[tuple[int, Part, States]]:
+def _trace(trial: Trial, planned: Schedule) -> Iterator[tuple[int, Part, Activations]]:
     """Each command's number, with the part of a tensor that it left on chip and the values there."""
     parts = {
         number: command.part
@@ -83,7 +81,7 @@ def _trace(trial: Trial, planned: Schedule) -> Iterator[tuple[int, Part, States]
             spans, words = {}, 0
 
 
-def _run_traced(trial: Trial, planned: Schedule, spans: Mapping[int, range]) -> dict[int, States]:
+def _run_traced(trial: Trial, planned: Schedule, spans: Mapping[int, range]) -> dict[int, Activations]:
     """The words at `spans[n]` just after command n."""
     offset, number = trial.executable.region_sizes[Region.OUTPUT], 0
     ports = {f"trace {name}": planned.dram[name] for name in trial.graph.inputs}
@@ -111,25 +109,18 @@ def _run_traced(trial: Trial, planned: Schedule, spans: Mapping[int, range]) -> 
 
 
 def _store(span: range, port: DramTensor) -> Command:
-    fields = {
-        "dram": port.region << OFFSET_BITS | port.offset,
-        "scratchpad": span.start,
-        "element": Element.WORD,
-        "length": WORD_BYTES * len(span),
-        "runs": 1,
-        "sheets": 1,
-    }
+    fields = one_row(port.region << OFFSET_BITS | port.offset, span.start, WORD_BYTES * len(span))
     return Command(Opcode.STORE, "trace", fields, reads=[("scratchpad", span)], writes=[])
 
 
-def _own_plane(trial: Trial, scheduled: Mapping[str, States], tensor: str, plane: int) -> int:
-    """The graph's number for a plane, since the scheduler reorders those of sparse layers."""
+def _own_channel(trial: Trial, scheduled: Mapping[str, Activations], tensor: str, channel: int) -> int:
+    """The graph's number for a channel, since the scheduler reorders those of sparse layers."""
     own = all_tensors(trial.graph, trial.inputs).get(tensor, scheduled[tensor])
-    alike = (own == scheduled[tensor][..., [plane]]).all(axis=(0, 1))
-    return plane if alike[plane] else int(alike.argmax())
+    alike = (own == scheduled[tensor][..., [channel]]).all(axis=(0, 1))
+    return channel if alike[channel] else int(alike.argmax())
 
 
-def _blame_store(trial: Trial, planned: Schedule, expected: Mapping[str, States]) -> str:
+def _blame_store(trial: Trial, planned: Schedule, expected: Mapping[str, Activations]) -> str:
     """With every traced command right, names the STORE of the first wrong output."""
     outputs, _ = trial.simulate()
     for number, command in enumerate(planned.commands):
@@ -153,5 +144,5 @@ def _describe(planned: Schedule, number: int) -> str:
     fields = ", ".join(
         f"{name}={int(value)}" for name, value in (command.fields | command.waits).items() if value
     )
-    stage = np.searchsorted(ends, number, "right") + 1
-    return f"Command {number + 1} of {ends[-1]}, in stage {stage}: {command.opcode.name}({fields})"
+    fused = np.searchsorted(ends, number, "right") + 1
+    return f"Command {number + 1} of {ends[-1]}, in fusion group {fused}: {command.opcode.name}({fields})"

@@ -1,18 +1,20 @@
 """Seeded random ONNX models, in which views, copies and fusions meet in ways that nobody planned."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto
+from onnx_ir import Value
 
 from cnp.graph.boundary import Array, open_session
-from cnp.tools.verify.generator import Dice
+from cnp.graph.tape import Tape
+from cnp.tools.verify.generator import RandomGenerator
 
+OPSETS = {"": 22}
 Sizes = tuple[int, ...]
 
 
-class _Maker(Dice):
+class _Maker(RandomGenerator):
     """Grows node by node, and runs each node at once to learn its shape. All tensors have four axes."""
 
     def __init__(self, seed: int | tuple[int, ...]) -> None:
@@ -23,32 +25,20 @@ class _Maker(Dice):
             self.pick(1, 6, 8, 9),
             self.pick(1, 4, 8, 11),
         )
-        self.arrays = {"x": self.noise(*shape)}
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
+        self.tape = Tape("x", shape, OPSETS)
+        self.arrays = {self.tape.input: self.noise(*shape)}
 
     def noise(self, *shape: int) -> Array:
         return self.rng.normal(size=shape).astype(np.float32)
 
-    def model(self, nodes: list[NodeProto], inputs: Iterable[str], outputs: list[str]) -> ModelProto:
-        infos = [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, self.arrays[name].shape) for name in inputs
-        ]
-        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
-        graph = helper.make_graph(nodes, "random", infos, results, self.constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
-
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        names = []
-        for each in inputs:
-            names.append(each if isinstance(each, str) else f"c{len(self.constants)}")
-            if not isinstance(each, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(each), names[-1]))
-        name, feed = f"t{len(self.nodes)}", {each: self.arrays[each] for each in names if each in self.arrays}
-        self.nodes.append(helper.make_node(kind, names, [name], **attributes))
-        session = open_session(self.model(self.nodes[-1:], feed, [name]).SerializeToString())
-        (self.arrays[name],) = session.run(None, feed)
-        return name
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
+        alone = Tape("unused", (), OPSETS)
+        alone.graph.inputs.clear()
+        arrays = (self.arrays[each] if isinstance(each, Value) else each for each in inputs)
+        model = alone.model(alone.add(kind, *arrays, name="y", **attributes))
+        value = self.tape.add(kind, *inputs, name=f"t{len(self.tape.graph)}", **attributes)
+        (self.arrays[value],) = open_session(model.SerializeToString()).run(None, {})
+        return value
 
     def window(self, shape: Sizes) -> dict[str, Any]:
         kernel = [min(self.pick(1, 2, 2, 3, 4), length) for length in shape[2:]]
@@ -57,7 +47,7 @@ class _Maker(Dice):
         pads = [int(self.rng.integers(each)) for each in kernel * 2]
         return {"kernel_shape": kernel, "strides": [self.pick(1, 1, 2, 3) for _ in kernel], "pads": pads}
 
-    def conv(self, x: str, shape: Sizes) -> str:
+    def conv(self, x: Value, shape: Sizes) -> Value:
         groups, window = self.pick(1, 1, shape[1], 2 - shape[1] % 2), self.window(shape)
         each = self.pick(1, 2, shape[1] // groups)
         if self.pick(0, 0, 0, 1) and min(shape[2:]) > 3:
@@ -69,7 +59,7 @@ class _Maker(Dice):
             "Conv", x, weights / weights[0].size ** 0.5, self.noise(len(weights)), group=groups, **window
         )
 
-    def pool(self, x: str, shape: Sizes) -> str:
+    def pool(self, x: Value, shape: Sizes) -> Value:
         options = self.pick({}, {"count_include_pad": 0}, {"count_include_pad": 1})
         return self.op(
             "AveragePool" if options else "MaxPool",
@@ -79,14 +69,14 @@ class _Maker(Dice):
             **self.window(shape),
         )
 
-    def function(self, x: str, shape: Sizes) -> str:
+    def function(self, x: Value, shape: Sizes) -> Value:
         kind = self.pick(
             "Relu", "Relu", "Tanh", "Sigmoid", "Abs", "LeakyRelu", "HardSwish", "Neg", "Clip", "PRelu", "Sqrt"
         )
         extras: Any = {"Clip": np.sort(self.noise(2)), "PRelu": [self.noise(shape[1], 1, 1)]}.get(kind, [])
         return self.op(kind, self.op("Softplus", x) if kind == "Sqrt" else x, *extras)
 
-    def arithmetic(self, x: str, shape: Sizes) -> str:
+    def arithmetic(self, x: Value, shape: Sizes) -> Value:
         fitting = [
             n
             for n, a in self.arrays.items()
@@ -97,22 +87,22 @@ class _Maker(Dice):
             self.pick("Add", "Add", "Sub", "Mul", "Mul", "Div", "Max", "Min"),
             self.pick(constant, self.pick(*fitting)),
         )
-        if kind == "Div" and isinstance(other, str):
+        if kind == "Div" and isinstance(other, Value):
             return self.op(
                 kind, self.pick(x, constant), self.op("Add", self.op("Abs", other), np.float32(0.5))
             )
         return self.op(kind, *([x, other] if kind == "Div" or self.pick(0, 1) else [other, x]))
 
-    def concat(self, x: str, shape: Sizes) -> str:
+    def concat(self, x: Value, shape: Sizes) -> Value:
         axis = self.pick(1, 1, 1, 2, 3)
         others = np.delete(shape, axis).tolist()
         fitting = [
-            name for name, array in self.arrays.items() if np.delete(array.shape, axis).tolist() == others
+            value for value, array in self.arrays.items() if np.delete(array.shape, axis).tolist() == others
         ]
         parts = [x, self.pick(*fitting), self.pick(*fitting, self.noise(*shape))][: self.pick(2, 3)]
         return self.op("Concat", *parts[:: self.pick(1, -1)], axis=axis)
 
-    def move(self, x: str, shape: Sizes) -> str:
+    def move(self, x: Value, shape: Sizes) -> Value:
         axis = self.pick(1, 2, 3)
         length = shape[axis]
         match self.pick("slice", "slice", "gather", "transpose", "reshape", "pad", "pad", "blocks"):
@@ -122,39 +112,23 @@ class _Maker(Dice):
                     "Slice", x, [start], [self.pick(99, start + 3) if step > 0 else -99], [axis], [step]
                 )
             case "gather":
-                return self.op(
-                    "Gather",
-                    x,
-                    self.pick(self.rng.permutation(length), self.rng.integers(length, size=3)),
-                    axis=axis,
-                )
+                indices = self.pick(self.rng.permutation(length), self.rng.integers(length, size=3))
+                return self.op("Gather", x, indices, axis=axis)
             case "transpose":
                 return self.op("Transpose", x, perm=[0, *self.rng.permutation([1, 2, 3]).tolist()])
             case "reshape":
-                return self.op(
-                    "Reshape", x, self.pick([0, -1, 1, 1], [0, 0, -1, 1], [0, shape[3], shape[1], -1])
-                )
+                sizes = self.pick([0, -1, 1, 1], [0, 0, -1, 1], [0, shape[3], shape[1], -1])
+                return self.op("Reshape", x, sizes)
             case "pad":
-                pads = [
-                    0,
-                    self.pick(0, 0, 1),
-                    *self.rng.integers(3, size=2),
-                    0,
-                    self.pick(0, 0, 2),
-                    *self.rng.integers(2, size=2),
-                ]
-                return self.op(
-                    "Pad",
-                    x,
-                    pads,
-                    np.float32(self.pick(0, 0, 0, 1.5)),
-                    mode=self.pick("constant", "constant", "edge"),
-                )
+                before = [0, self.pick(0, 0, 1), *self.rng.integers(3, size=2)]
+                after = [0, self.pick(0, 0, 2), *self.rng.integers(2, size=2)]
+                fill, mode = np.float32(self.pick(0, 0, 0, 1.5)), self.pick("constant", "constant", "edge")
+                return self.op("Pad", x, before + after, fill, mode=mode)
         if shape[1] % 4 == 0:
             return self.op("DepthToSpace", x, blocksize=2, mode=self.pick("DCR", "CRD"))
         return self.op("SpaceToDepth", x, blocksize=1 if shape[2] % 2 or shape[3] % 2 else 2)
 
-    def other(self, x: str, shape: Sizes) -> str:
+    def other(self, x: Value, shape: Sizes) -> Value:
         match self.pick("reduce", "resize", "matmul"):
             case "reduce":
                 axes = self.pick([1], [2, 3], [3], [1, 2])
@@ -166,7 +140,9 @@ class _Maker(Dice):
                 ]
                 centring = self.pick("half_pixel", "align_corners", "asymmetric")
                 mode = self.pick("nearest", "linear")
-                return self.op("Resize", x, "", "", sizes, mode=mode, coordinate_transformation_mode=centring)
+                return self.op(
+                    "Resize", x, None, None, sizes, mode=mode, coordinate_transformation_mode=centring
+                )
         return self.op("MatMul", x, self.noise(shape[3], self.pick(1, 3, shape[3])))
 
     def grow(self) -> tuple[ModelProto, dict[str, Array]]:
@@ -176,12 +152,12 @@ class _Maker(Dice):
             self.other,
         ]
         for _ in range(self.rng.integers(2, 12)):
-            small = [name for name, array in self.arrays.items() if array.size < 1000]
-            x = self.pick(small[-1], small[-1], small[-1], self.pick(*small)) if small else "x"
+            small = [value for value, array in self.arrays.items() if array.size < 1000]
+            x = self.pick(small[-1], small[-1], small[-1], self.pick(*small)) if small else self.tape.input
             self.pick(*steps)(x, self.arrays[x].shape)
-        read = {name for node in self.nodes for name in node.input}
-        outputs = [name for name in list(self.arrays)[1:] if name not in read or not self.rng.integers(10)]
-        return self.model(self.nodes, ["x"], outputs), {"x": self.arrays["x"]}
+        x, *made = self.arrays
+        outputs = [value for value in made if not value.uses() or not self.rng.integers(10)]
+        return self.tape.model(*outputs), {"x": self.arrays[x]}
 
 
 def random_model(seed: int | tuple[int, ...]) -> tuple[ModelProto, dict[str, Array]]:

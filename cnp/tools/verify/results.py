@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from cnp.graph.fixed import FixedGraph, States
+from cnp.graph.fixed import Activations, FixedGraph
 from cnp.reference import evaluate
-from cnp.reference.windows import select
 from cnp.runtime.device import Counters
 
 
@@ -25,15 +24,19 @@ class Result:
 
 def written(graph: FixedGraph, tensor: str) -> NDArray[np.bool_]:
     """The elements of a tensor that some layer writes."""
-    mask = np.zeros((1, *graph.tensors[tensor].shape), bool)
+    mask = np.zeros(graph.tensors[tensor].shape, bool)
     for layer in graph.layers:
         if layer.geometry.target.tensor == tensor:
-            select(mask, layer.geometry.target, layer.geometry.result_shape)[:] = True
-    return mask[0]
+            layer.geometry.target.select(mask, layer.geometry.result_shape)[:] = True
+    return mask
 
 
 def compare(
-    name: str, graph: FixedGraph, inputs: Mapping[str, States], got: Mapping[str, States], counters: Counters
+    name: str,
+    graph: FixedGraph,
+    inputs: Mapping[str, Activations],
+    got: Mapping[str, Activations],
+    counters: Counters,
 ) -> Result:
     """Elements that no layer writes are left out."""
     expected, saturated = evaluate(graph, inputs)
@@ -50,5 +53,5 @@ def compare(
 
 
 def difference(position: tuple[int, ...], got: int, expected: int) -> str:
-    row, column, plane = position
-    return f"row {row}, column {column}, plane {plane}: the RTL has {got}, the reference {expected}"
+    row, column, channel = position
+    return f"row {row}, column {column}, channel {channel}: the RTL has {got}, the reference {expected}"

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, replace
 
 from cnp.data.inputs import Sample
-from cnp.graph.fixed import States
+from cnp.graph.fixed import Activations
 from cnp.program.program import Program
 from cnp.reference.ports import quantise_input, real_values
 from cnp.runtime.device import LoadedProgram
@@ -21,7 +21,7 @@ class SampleCase:
     def name(self) -> str:
         return f"sample {self.number}"
 
-    def inputs(self) -> dict[str, States]:
+    def inputs(self) -> dict[str, Activations]:
         return {
             name: quantise_input(real, self.program.graph.tensors[name])[0]
             for name, real in self.program.boundary.to_device(self.sample).items()
@@ -35,6 +35,8 @@ class SampleCase:
         """Makes the outputs the model's own, which mean the same whatever scales the compiler chooses."""
         if not result.failure:
             tensors = self.program.graph.tensors
-            reals = {name: real_values(states, tensors[name]) for name, states in result.outputs.items()}
+            reals = {
+                name: real_values(activations, tensors[name]) for name, activations in result.outputs.items()
+            }
             result = replace(result, outputs=self.program.boundary.from_device(reals, self.sample))
         return replace(result, seconds=time.perf_counter() - began)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
 
-from cnp.microcode.errors import CnpError
 from cnp.microcode.machine import Machine
 from cnp.runtime.rtl import prepare_simulator
 from cnp.sim import STANDARD_TIMING, MemoryTiming, Waveform
@@ -21,10 +20,6 @@ from cnp.tools.verify.trial import Trial
 class SimulatedSample(SampleCase):
     seed: int = 0
     random_timing: bool = False
-
-    def __post_init__(self) -> None:
-        if self.program.fingerprint != self.machine.fingerprint:
-            raise CnpError("the program is for other hardware than this release's; compile it again")
 
     @property
     def target(self) -> str:

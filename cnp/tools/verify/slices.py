@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cnp.graph.fixed import FixedGraph, States
-from cnp.graph.uses import read_tensors
+from cnp.graph.fixed import Activations, FixedGraph
 from cnp.reference import evaluate
 
 
-def all_tensors(graph: FixedGraph, inputs: Mapping[str, States]) -> dict[str, States]:
+def all_tensors(graph: FixedGraph, inputs: Mapping[str, Activations]) -> dict[str, Activations]:
     """The reference's value of every tensor."""
     made = [layer.geometry.target.tensor for layer in graph.layers]
     return {**graph.constants, **inputs, **evaluate(replace(graph, outputs=made), inputs)[0]}
@@ -21,11 +20,11 @@ def starts(graph: FixedGraph) -> list[int]:
 
 
 def slice_graph(
-    graph: FixedGraph, inputs: Mapping[str, States], layers: range
-) -> tuple[FixedGraph, dict[str, States]]:
+    graph: FixedGraph, inputs: Mapping[str, Activations], layers: range
+) -> tuple[FixedGraph, dict[str, Activations]]:
     """Just these layers, and their inputs as the reference computes them."""
     kept = graph.layers[layers.start : layers.stop]
-    read = dict.fromkeys(name for layer in kept for name in read_tensors(layer))
+    read = dict.fromkeys(name for layer in kept for name in layer.geometry.reads)
     made = dict.fromkeys(layer.geometry.target.tensor for layer in kept)
     given = [name for name in read if name not in made]
     fed = [name for name in given if name not in graph.constants] or given[:1]  # a graph needs an input

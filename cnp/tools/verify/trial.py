@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cnp.graph.boundary import Boundary
-from cnp.graph.fixed import FixedGraph, States
+from cnp.graph.fixed import Activations, FixedGraph
 from cnp.microcode.machine import Machine
 from cnp.program.executable import Executable
 from cnp.program.program import Program
@@ -19,19 +18,14 @@ class Trial:
     graph: FixedGraph
     executable: Executable
     machine: Machine
-    inputs: Mapping[str, States]
+    inputs: Mapping[str, Activations]
     timing: MemoryTiming = STANDARD_TIMING
     seed: int = 0  # of the memory's stalls, and of what memories hold at first
 
-    def simulate(self, waveform: Waveform | None = None) -> tuple[dict[str, States], Counters]:
+    def simulate(self, waveform: Waveform | None = None) -> tuple[dict[str, Activations], Counters]:
+        machine = self.machine
         program = Program(
-            graph=self.graph,
-            boundary=Boundary([], [], [], []),
-            executable=self.executable,
-            machine=self.machine,
-            fingerprint=self.machine.fingerprint,
-            target="",
-            clock_mhz=0,
+            graph=self.graph, executable=self.executable, machine=machine, fingerprint=machine.fingerprint
         )
         with Simulator(self.machine, self.timing, self.seed, waveform) as simulator:
             return LoadedProgram(simulator, program, slowdown(self.timing)).run(self.inputs)

@@ -10,8 +10,8 @@
 #include "Vtop.h"
 #include "Vtop__Dpi.h"
 
-constexpr unsigned FRAME_BITS = 10;
-constexpr unsigned QUIET_BITS = 200;  // after which the board waits for the host, to spare the processor
+constexpr unsigned CHARACTER_BITS = 10;
+constexpr unsigned IDLE_BITS = 200;  // after which the board waits for the host, to spare the processor
 
 static double half_periods[2];
 static volatile sig_atomic_t pressed, ended;
@@ -51,7 +51,7 @@ int main(int, char** arguments) {
 
     std::deque<bool> levels;  // yet to be sent to the board
     double edges[2] = {half_periods[0], half_periods[1]}, next_bit = 0, next_sample = 0;
-    unsigned sampled = 0, shifted = 0, quiet = 0, leds_seen = 0;
+    unsigned sampled = 0, shifted = 0, idle = 0, leds_seen = 0;
     while (!ended) {
         const bool user = edges[1] < edges[0];
         const double now = edges[user];
@@ -65,10 +65,10 @@ int main(int, char** arguments) {
         } else if (sampled && now >= next_sample) {
             next_sample += bit_ns;
             shifted = shifted >> 1 | board.uart_tx << 8;
-            if (++sampled == FRAME_BITS) {
+            if (++sampled == CHARACTER_BITS) {
                 uint8_t byte = shifted;
                 if (board.uart_tx && to_host.passes(byte) && write(STDOUT_FILENO, &byte, 1) != 1) return 1;
-                sampled = quiet = 0;
+                sampled = idle = 0;
             }
         }
 
@@ -76,14 +76,14 @@ int main(int, char** arguments) {
         next_bit += bit_ns;
         leds_seen |= board.leds;
         board.reset_n = !pressed;
-        if (pressed) pressed = quiet = 0;
+        if (pressed) pressed = idle = 0;
         pollfd host{STDIN_FILENO, POLLIN};
         uint8_t byte;
-        if (levels.empty() && poll(&host, 1, ++quiet > QUIET_BITS ? 10 : 0) > 0) {
+        if (levels.empty() && poll(&host, 1, ++idle > IDLE_BITS ? 10 : 0) > 0) {
             if (read(STDIN_FILENO, &byte, 1) != 1) return 1;
-            quiet = 0;
+            idle = 0;
             if (to_board.passes(byte))
-                for (unsigned bit = 0; bit < FRAME_BITS; ++bit) levels.push_back((0x200 | byte << 1) >> bit & 1);
+                for (unsigned bit = 0; bit < CHARACTER_BITS; ++bit) levels.push_back((0x200 | byte << 1) >> bit & 1);
         }
         if (!levels.empty()) {
             board.uart_rx = levels.front();

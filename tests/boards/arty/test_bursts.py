@@ -17,8 +17,8 @@ DECERR = 3
 
 class Bench:
     def __init__(self, bits, stall):
-        self.size, self.stall, self.dice = bits // 8, stall, random.Random(bits)
-        self.memory = bytearray(self.dice.randbytes(SPAN))
+        self.size, self.stall, self.rng = bits // 8, stall, random.Random(bits)
+        self.memory = bytearray(self.rng.randbytes(SPAN))
         self.most_reads = 0
         self.m = m = Module()
         m.submodules.writer = self.writer = BurstWriter(bits)
@@ -31,7 +31,7 @@ class Bench:
         async def memory(ctx):
             request, reply, answers = self.arbiter.memory.request, self.arbiter.memory.reply, deque()
             for now in range(20_000):
-                ctx.set(request.ready, ready := self.dice.random() >= self.stall)
+                ctx.set(request.ready, ready := self.rng.random() >= self.stall)
                 ctx.set(reply.valid, offered := bool(answers) and answers[0][0] <= now)
                 ctx.set(reply.payload, answers[0][1] if offered else 0)
                 *_, valid, asked, answered = await ctx.tick().sample(
@@ -62,7 +62,7 @@ class Bench:
         ours, theirs = (getattr(axi, channel + name) for name in ("valid", "ready"))
         if channel in "rb":
             ours, theirs = theirs, ours
-        while self.dice.random() < self.stall:
+        while self.rng.random() < self.stall:
             await ctx.tick()
         for name, value in driven.items():
             ctx.set(getattr(axi, channel + name), value)
@@ -93,12 +93,12 @@ class Bench:
 @pytest.mark.parametrize("stall", [0, 0.5])
 def test_what_has_been_answered_reads_back_and_nothing_else_changes(bits, stall):
     bench = Bench(bits, stall)
-    dice, size, expected = bench.dice, bench.size, bytearray(bench.memory)
+    rng, size, expected = bench.rng, bench.size, bytearray(bench.memory)
 
     async def master(ctx):
         for count in (*range(1, 17), 1, 1, 2, 2, 3, 3):
-            address = size * dice.randrange(SPAN // size - count)
-            beats = [(dice.randbytes(size), dice.getrandbits(size)) for _ in range(count)]
+            address = size * rng.randrange(SPAN // size - count)
+            beats = [(rng.randbytes(size), rng.getrandbits(size)) for _ in range(count)]
             assert await bench.write(ctx, address, beats) == 0
             for number, (data, strobes) in enumerate(beats):
                 for n in range(size):

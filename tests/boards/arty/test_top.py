@@ -15,7 +15,7 @@ import pytest
 
 import cnp
 from cnp.boards.project import make_project
-from cnp.boards.serial_protocol import BAUD, Space, frame
+from cnp.boards.serial_protocol import BAUD, Space, encode_packet
 from cnp.boards.targets import BUILT_IN_FOLDER, load_target
 from cnp.cli import main
 from cnp.microcode.registers import IDENTITY, OFFSETS, Control, Fault
@@ -98,12 +98,12 @@ def test_cnp_run_is_exact_despite_dropped_and_corrupted_bytes(
 
 def test_memory_is_exact_to_the_byte_at_any_alignment(connected):
     _, link = connected
-    dice = random.Random(0)
+    rng = random.Random(0)
     base = link.memory_bytes - 320
-    expected = bytearray(b"\x7e\x7d\x5e\x5d" * 80)  # what the frames must escape, and what that becomes
+    expected = bytearray(b"\x7e\x7d\x5e\x5d" * 80)  # what the packets must escape, and what that becomes
     link.write_memory(base, expected)
     for start, size in ((1, 1), (6, 3), (15, 2), (19, 14), (60, 5), (319, 1)):
-        expected[start : start + size] = dice.randbytes(size)
+        expected[start : start + size] = rng.randbytes(size)
         link.write_memory(base + start, expected[start : start + size])
     assert link.read_memory(base + 3, 317) == expected[3:]
 
@@ -127,14 +127,14 @@ def test_a_request_sent_twice_writes_once(connected):
     timeout = OFFSETS["timeout"]
     first, second = (Request(Space.REGISTERS, timeout, 4, bytes([value, 0, 0, 0])) for value in (5, 6))
     tag = link._tag ^ 0x8000
-    os.write(board.line, first.framed(tag) + second.framed(tag))
+    os.write(board.line, first.packet(tag) + second.packet(tag))
     assert link.read_register(timeout) == 5
 
 
-def test_frames_that_are_intact_but_too_short_or_too_long_do_no_harm(connected):
+def test_packets_that_are_intact_but_too_short_or_too_long_do_no_harm(connected):
     board, link = connected
-    short_write = Request(Space.MEMORY, 0, 200, b"x").framed(link._tag ^ 0x8000)
-    os.write(board.line, frame(b"ab") + short_write + frame(bytes(2100)))
+    short_write = Request(Space.MEMORY, 0, 200, b"x").packet(link._tag ^ 0x8000)
+    os.write(board.line, encode_packet(b"ab") + short_write + encode_packet(bytes(2100)))
     assert link.read_register(OFFSETS["identity"]) == IDENTITY
 
 

@@ -35,8 +35,8 @@ def run(description):
     return open_session(description.model.SerializeToString()).run(None, {"input": IMAGE})[0][0]
 
 
-def correlate(planes, kernels):
-    windows = np.lib.stride_tricks.sliding_window_view(planes, kernels.shape[2:], axis=(1, 2))
+def correlate(channels, kernels):
+    windows = np.lib.stride_tricks.sliding_window_view(channels, kernels.shape[2:], axis=(1, 2))
     return np.einsum("cyxij,ocij->oyx", windows, kernels)
 
 
@@ -66,8 +66,8 @@ def test_contrast_normalisation(describe):
     bell = np.exp(-np.array([1, 0, 1]) / 8)
     window = np.tile(np.outer(bell, bell) / (3 * bell.sum() ** 2), (1, 3, 1, 1))
 
-    def mean(planes):
-        return correlate(np.pad(planes, [(0, 0), (1, 1), (1, 1)]), window)
+    def mean(channels):
+        return correlate(np.pad(channels, [(0, 0), (1, 1), (1, 1)]), window)
 
     centred = IMAGE[0] - mean(IMAGE[0])
     divided = centred / np.maximum(np.sqrt(mean(centred**2)), 0.9)
@@ -107,8 +107,8 @@ def test_safetensors_classes_and_preprocessing_as_windows_saves_them(tmp_path):
         ("dilation = 4", "`kernel` spans 9x9, and its input is only 8x9"),
         ("groups = 2", "`groups` must divide both 3"),
         ("table = [[0]]", "`table` has 1 rows"),
-        ("table = [[0], [3]]", "`table` gives plane 1 the inputs [3]"),
-        ("table = [[0, 0], [1]]", "`table` gives plane 0"),
+        ("table = [[0], [3]]", "`table` gives channel 1 the inputs [3]"),
+        ("table = [[0, 0], [1]]", "`table` gives channel 0"),
         ("table = [[0], [1]], connections = 2", "`connections` cannot be given with `table`"),
         ("connections = 7", "`connections` must be from 2 to 6"),
         ('activation = "tan"', "`activation` must be one of"),

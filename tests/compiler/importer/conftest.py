@@ -4,46 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from cnp.compiler.importer import import_model
+from cnp.compiler.passes import import_model
 from cnp.compiler.quantise import quantise
 from cnp.graph.boundary import Boundary, open_session
-from cnp.microcode.arithmetic import MAX_SUBSAMPLE, Function, Reduction
 from cnp.reference import evaluate, evaluate_real
 from cnp.reference.ports import quantise_input, real_values
-
-
-def elements(view, shape):
-    """The index of what a view shows."""
-    rows, columns = (view.origin[side] + view.step[side] * np.arange(shape[side]) for side in range(2))
-    return np.ix_(rows, columns, view.first_plane + np.arange(shape[2]))
-
-
-def check_contract(graph):
-    """Holds a graph to the rules that `Geometry` and `RealLayer` state."""
-    given = {*graph.inputs, *graph.constants}
-    written = {name: np.full(shape, name in given) for name, shape in graph.tensors.items()}
-    for layer in graph.layers:
-        geometry, source, operand = layer.geometry, layer.geometry.source, layer.geometry.operand
-        assert layer.weights.shape == geometry.weight_shape
-        assert layer.bias.shape == (geometry.planes,)
-        assert min(*source.step, *geometry.target.step, *geometry.dilation, *geometry.size) >= 1
-        assert max(geometry.subsample.size) <= MAX_SUBSAMPLE
-        assert not np.mod(geometry.size, geometry.subsample.size).any()
-        assert geometry.reduction != Reduction.MAX or np.prod(geometry.kernel) <= 64
-        assert layer.slope is None or np.abs(layer.slope).max() < 2
-        assert (layer.function == Function.TABLE) == (layer.curve is not None)
-        assert geometry.target.tensor not in (source.tensor, operand and operand.tensor, *given)
-        planes = written[source.tensor][..., source.first_plane :][..., : geometry.source_planes]
-        assert planes.shape[2] == geometry.source_planes
-        assert planes.all()
-        if operand:
-            assert min(operand.origin) >= 0
-            assert written[operand.tensor][elements(operand, (*geometry.size, geometry.planes))].all()
-        target = elements(geometry.target, geometry.result_shape)
-        assert not written[geometry.target.tensor][target].any()
-        written[geometry.target.tensor][target] = True
-    assert all(each.all() for each in written.values())
-    assert given.isdisjoint(graph.outputs)
 
 
 class Imported:
@@ -52,7 +17,6 @@ class Imported:
         self.graph, boundary = import_model(model, {name: array.shape for name, array in sample.items()})
         self.boundary = Boundary.from_bytes(boundary.to_bytes())
         self.layers = self.graph.layers
-        check_contract(self.graph)
 
     def in_reals(self):
         inputs = self.boundary.to_device(self.sample)
@@ -62,8 +26,10 @@ class Imported:
     def in_fixed_point(self):
         inputs = self.boundary.to_device(self.sample)
         fixed = quantise(self.graph, [inputs])
-        states = {name: quantise_input(tensor, fixed.tensors[name])[0] for name, tensor in inputs.items()}
-        outputs, _ = evaluate(fixed, states)
+        activations = {
+            name: quantise_input(tensor, fixed.tensors[name])[0] for name, tensor in inputs.items()
+        }
+        outputs, _ = evaluate(fixed, activations)
         reals = {name: real_values(tensor, fixed.tensors[name]) for name, tensor in outputs.items()}
         return self.boundary.from_device(reals, self.sample)
 

@@ -11,8 +11,8 @@ from onnx.backend.test.case.node import collect_testcases
 
 from cnp.compiler.importer import ModelError, UnsupportedModel
 from cnp.compiler.importer.operators import RULES
+from cnp.compiler.passes import quantise_model
 from cnp.compiler.quantise.accuracy_check import AccuracyError
-from cnp.compiler.quantise.model import quantise_model
 from cnp.microcode.errors import CnpError
 
 MANUAL = Path(__file__).parents[3] / "docs" / "operators.md"

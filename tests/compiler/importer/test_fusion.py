@@ -8,7 +8,7 @@ IMAGE = {
     "x": (1, 4, 8, 8),
     "w": (4, 4, 3, 3),
     "v": (4, 4, 1, 1),
-    "planes": (4, 1, 1),
+    "channels": (4, 1, 1),
     "b": (4,),
     "var": [1.0, 2, 3, 4],
 }
@@ -21,7 +21,7 @@ POOL = "<kernel_shape = [2, 2], strides = [2, 2]>"
     ("rest", "function"),
     [
         (
-            "n = BatchNormalization(c, b, b, b, var) m = Mul(n, planes) s = Sub(x, m) y = Relu(s)",
+            "n = BatchNormalization(c, b, b, b, var) m = Mul(n, channels) s = Sub(x, m) y = Relu(s)",
             Function.IDENTITY,
         ),
         (f"r = Clip(c, zero, six) y = MaxPool {POOL} (r)", Function.IDENTITY),
@@ -32,7 +32,7 @@ POOL = "<kernel_shape = [2, 2], strides = [2, 2]>"
         ("d = Div(c, three) e = Erf(d) a = Add(e, one) m = Mul(c, a) y = Mul(m, tenth)", Function.TABLE),
         ("m = Mul(tenth, c) y = Max(m, c)", Function.LEAKY),
         ("s = Softplus(c) g = Greater(c, twenty) y = Where(g, c, s)", Function.TABLE),
-        ("y = PRelu(c, planes)", Function.LEAKY),
+        ("y = PRelu(c, channels)", Function.LEAKY),
         ("y = HardSigmoid(c)", Function.IDENTITY),
         ("y = Mul(x, c)", Function.PRODUCT),
         ("d = DepthToSpace <blocksize = 2> (c) f = Flatten(d) y = Sigmoid(f)", Function.TABLE),
@@ -46,8 +46,8 @@ def test_one_layer(lowered, rest, function):
 @pytest.mark.parametrize(
     ("body", "count"),
     [
-        ("m = Mul(x, planes) a = Add(m, planes) y = Conv(a, w)", 1),
-        ("a = Add(x, planes) y = Conv <pads = [1, 1, 1, 1]> (a, w)", 2),
+        ("m = Mul(x, channels) a = Add(m, channels) y = Conv(a, w)", 1),
+        ("a = Add(x, channels) y = Conv <pads = [1, 1, 1, 1]> (a, w)", 2),
         ("p = Pad(x, pads) y = Conv(p, w)", 1),
         ("g = Gather <axis = 1> (x, order) y = Conv(g, w)", 1),
         (CONV + "f = Flatten(c) y = MatMul(f, dense)", 2),
@@ -58,7 +58,7 @@ def test_one_layer(lowered, rest, function):
         (CONV + f"p = AveragePool {POOL} (c) y = Relu(p)", 2),
         (CONV + f"p = MaxPool {POOL} (c) y = HardSwish(p)", 2),
         (CONV + "r = Relu(c) y = Tanh(r)", 2),
-        ("t = ConvTranspose <strides = [2, 2]> (x, w) n = Mul(t, planes) y = Relu(n)", 4),
+        ("t = ConvTranspose <strides = [2, 2]> (x, w) n = Mul(t, channels) y = Relu(n)", 4),
     ],
 )
 def test_layer_count(lowered, body, count):

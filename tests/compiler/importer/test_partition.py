@@ -22,11 +22,11 @@ SMALL = {"x": (1, 3, 6, 6), "w": (3, 3, 1, 1)}
         ("f = Floor(c) y = Add(f, x)", ["Floor", "Add"]),
     ],
 )
-def test_the_tail(lowered, rest, host_ops):
+def test_the_host_subgraph(lowered, rest, host_ops):
     assert lowered(f"c = Conv(x, w) {rest}", **SMALL).agrees().boundary.host_ops == host_ops
 
 
-def test_an_integer_input_of_the_tail_stays_on_the_host(lowered):
+def test_an_integer_input_of_the_host_subgraph_stays_on_the_host(lowered):
     body = "c = Conv(x, w) s = Cast <to = 1> (xsize) y = Mul(c, s)"
     boundary = lowered(body, xsize=np.array([640]), **SMALL).agrees().boundary
     assert [feed.port.name for feed in boundary.feeds] == ["x"]
@@ -73,7 +73,7 @@ def test_weights_must_be_finite(lowered, bad):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("y = Conv(x, other)", "must match the number of planes"),
+        ("y = Conv(x, other)", "must match the number of channels"),
         ("c = Conv(x, w) y = Add(c, other)", "not valid"),
         ("c = Conv(x, w) y = PRelu(c, other)", "not valid"),
         ("r = Reshape(x, shape) y = Conv(r, w)", "not valid"),

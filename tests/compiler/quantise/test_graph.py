@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from cnp.compiler.quantise import quantise
-from cnp.compiler.quantise.gating import with_gates
+from cnp.compiler.quantise.gating import split_gates
 from cnp.graph.geometry import Geometry, Shape, Subsample, View
 from cnp.graph.real import RealGraph, RealLayer
 from cnp.microcode.arithmetic import Function, Reduction
-from cnp.microcode.commands import PLANE
+from cnp.microcode.commands import CHANNEL
 from cnp.microcode.errors import CnpError
 from cnp.reference import evaluate, evaluate_real
 from cnp.reference.ports import quantise_input, real_values
@@ -19,16 +19,16 @@ SHAPE = Shape(6, 6, 4)
 ONES = np.ones(4)
 
 
-def layer(source, target, weights=ONES, bias=0.0, place=None, **tail):
-    """A 1x1 layer: plane by plane for a vector of weights, and dense for a matrix."""
+def layer(source, target, weights=ONES, bias=0.0, place=None, **post):
+    """A 1x1 layer: channel by channel for a vector of weights, and dense for a matrix."""
     weights = np.asarray(weights, float)
-    keys = {"source": View(source), "target": View(target), "size": SHAPE[:2], "planes": 4}
-    keys |= {"source_planes": 4, "groups": 4 if weights.ndim == 1 else 1}
-    if "operand" in tail:
-        keys["operand"] = View(tail.pop("operand"))
+    keys = {"source": View(source), "target": View(target), "size": SHAPE[:2], "channels": 4}
+    keys |= {"source_channels": 4, "groups": 4 if weights.ndim == 1 else 1}
+    if "operand" in post:
+        keys["operand"] = View(post.pop("operand"))
     geometry = Geometry(**keys | (place or {}))
     weights = weights.reshape(geometry.weight_shape)
-    return RealLayer(name=target, geometry=geometry, weights=weights, bias=bias * ONES, **tail)
+    return RealLayer(name=target, geometry=geometry, weights=weights, bias=bias * ONES, **post)
 
 
 def chain(*layers, **shapes):
@@ -47,17 +47,17 @@ def matrix(seed):
 def calibrated(graph, inputs=None, **options):
     fixed = quantise(graph, [{"x": x} for x in (draw(16) if inputs is None else inputs)], **options)
     for each in fixed.layers:
-        for plane in range(each.geometry.planes):
-            PLANE.encode({field.name: each.constants[field.name][plane] for field in PLANE.fields})
+        for channel in range(each.geometry.channels):
+            CHANNEL.encode({field.name: each.constants[field.name][channel] for field in CHANNEL.fields})
         taps = np.prod(each.geometry.kernel) if each.geometry.reduction == Reduction.SUM else 1
         gains = np.abs(each.weights.astype(int)).sum((1, 2, 3)) * taps + np.abs(each.constants["gain"])
         assert (gains * 32768 + np.abs(each.constants["bias"]) < 2**47).all()
-        assert each.knots is None or np.abs(np.diff(each.knots.astype(int))).max() < 2**15
+        assert each.breakpoints is None or np.abs(np.diff(each.breakpoints.astype(int))).max() < 2**15
     return fixed
 
 
 def compare(graph, fixed, inputs):
-    """The decibels of the worst plane, and the saturations."""
+    """The decibels of the worst channel, and the saturations."""
     (name,) = graph.outputs
     runs = [evaluate(fixed, {"x": quantise_input(x, fixed.tensors["x"])[0]}) for x in inputs]
     got = np.array([real_values(outputs[name], fixed.tensors[name]) for outputs, _ in runs])
@@ -74,9 +74,9 @@ def table(curve, gain=1.0, bias=0.0):
     return chain(layer("x", "y", gain * ONES, bias, function=Function.TABLE, curve=curve))
 
 
-def thirds(**tail):
+def thirds(**post):
     place = {"subsample": Subsample((3, 3))}
-    return chain(layer("x", "y", matrix(0), 1, place, **tail), y=Shape(2, 2, 4))
+    return chain(layer("x", "y", matrix(0), 1, place, **post), y=Shape(2, 2, 4))
 
 
 def half(origin):
@@ -85,7 +85,7 @@ def half(origin):
 
 FAR_APART = np.array([1e4, 1, 1e-4, 1])
 GRAPHS = {
-    "planes far apart": chain(
+    "channels far apart": chain(
         layer("x", "a", matrix(0) * FAR_APART[:, None], low=0), layer("a", "y", matrix(1) / FAR_APART)
     ),
     "residual of another scale": chain(
@@ -106,29 +106,29 @@ GRAPHS = {
     "hardswish": table(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), 20),
     "exp": table(np.exp, 4),
     "log": table(np.log, 1, 1.5),
-    "two layers write the same planes": chain(
+    "two layers write the same channels": chain(
         layer("x", "y", matrix(0), place=half(0), function=Function.TABLE, curve=np.tanh),
         layer("x", "y", 3 * matrix(1), place=half(3)),
     ),
-    "dead planes": chain(
+    "dead channels": chain(
         layer("x", "a", [1, 0, 1, 0], -ONES * [0, 1, 9, 0], low=0), layer("a", "y", matrix(1))
     ),
 }
 
 
 @pytest.mark.parametrize("name", GRAPHS)
-def test_every_plane_is_accurate_on_unseen_inputs(name):
+def test_every_channel_is_accurate_on_unseen_inputs(name):
     decibels, saturated = compare(GRAPHS[name], calibrated(GRAPHS[name]), draw(4, seed=1))
     assert decibels > 58
     assert saturated == 0
 
 
 @pytest.mark.parametrize(("residual", "layers"), [({}, 2), ({"operand": "x", "gain": ONES}, 3)])
-def test_a_gate_keeps_the_knee_of_planes_far_apart(residual, layers):
-    tail = {"function": Function.TABLE, "curve": lambda x: x * (1 + np.tanh(x / 2)) / 2, "high": 250}
-    first = layer("x", "y", [300, 1, 3, 1], 0.1, {"subsample": Subsample((2, 3))}, **tail, **residual)
+def test_a_gate_keeps_the_knee_of_channels_far_apart(residual, layers):
+    post = {"function": Function.TABLE, "curve": lambda x: x * (1 + np.tanh(x / 2)) / 2, "high": 250}
+    first = layer("x", "y", [300, 1, 3, 1], 0.1, {"subsample": Subsample((2, 3))}, **post, **residual)
     graph = chain(first, y=Shape(3, 2, 4))
-    gated = with_gates(graph)
+    gated = split_gates(graph)
     assert len(gated.layers) == layers
     np.testing.assert_allclose(*(evaluate_real(each, {"x": draw(2)})["y"] for each in (graph, gated)))
     assert compare(graph, calibrated(graph), draw(4, seed=1))[0] < 40
@@ -138,7 +138,7 @@ def test_a_gate_keeps_the_knee_of_planes_far_apart(residual, layers):
 @pytest.mark.parametrize("curve", [np.tanh, np.exp, np.log, np.sin, np.square, lambda x: np.logaddexp(x, 0)])
 def test_other_curves_have_no_gate(curve):
     graph = table(curve)
-    assert with_gates(graph) is graph
+    assert split_gates(graph) is graph
 
 
 def test_random_magnitudes_fit_the_formats():
@@ -162,11 +162,11 @@ def test_headroom_is_four_and_beyond_it_saturation_is_counted():
     assert compare(graph, fixed, 3.9 * np.abs(alternating))[1] > 0
 
 
-@pytest.mark.parametrize("tail", [{"low": 0, "high": 6}, {"function": Function.TABLE, "curve": np.tanh}])
-def test_bounded_results_have_no_headroom_and_never_saturate(tail):
-    graph = chain(layer("x", "y", 40 * matrix(0), **tail))
+@pytest.mark.parametrize("post", [{"low": 0, "high": 6}, {"function": Function.TABLE, "curve": np.tanh}])
+def test_bounded_results_have_no_headroom_and_never_saturate(post):
+    graph = chain(layer("x", "y", 40 * matrix(0), **post))
     fixed = calibrated(graph)
-    np.testing.assert_allclose(fixed.tensors["y"].scale * 32767, tail.get("high", 1), rtol=1e-4)
+    np.testing.assert_allclose(fixed.tensors["y"].scale * 32767, post.get("high", 1), rtol=1e-4)
     assert compare(graph, fixed, draw(4, gain=3.9))[1] == 0
 
 
@@ -177,7 +177,7 @@ def test_a_table_counts_only_the_side_where_its_curve_moves():
     assert compare(graph, fixed, np.abs(draw(2, gain=3)))[1] > 0
 
 
-def test_a_plane_that_calibration_hardly_woke_has_room():
+def test_a_channel_that_calibration_hardly_woke_has_room():
     graph = chain(layer("x", "y", bias=np.array([0, 0, 0, -0.99]), low=0))
     assert compare(graph, calibrated(graph), draw(4, gain=2))[1] == 0
 
@@ -192,7 +192,7 @@ def test_a_tiny_divisor_is_not_rounded_to_zero():
 
 
 @pytest.mark.parametrize("reduction", [Reduction.MAX, Reduction.SUM])
-def test_a_pool_has_the_same_integers_for_every_plane(reduction):
+def test_a_pool_has_the_same_integers_for_every_channel(reduction):
     place = {"reduction": reduction, "kernel": (3, 3), "size": (4, 4)}
     first = layer("x", "a", matrix(0) * FAR_APART[:, None], low=0)
     graph = chain(first, layer("a", "y", ONES / 9, place=place), y=Shape(4, 4, 4))
@@ -212,18 +212,18 @@ def test_zero_weights_stay_zero_and_the_others_use_their_bits():
 @pytest.mark.parametrize(("limits", "bits"), [((0, 255), 16), ((-128, 127), 8)])
 def test_integer_inputs_are_exact(limits, bits):
     inputs = np.random.default_rng(0).integers(*limits, (4, *SHAPE), endpoint=True)
-    tensor = calibrated(thirds(), inputs, state_bits=8, integers={"x": limits}).tensors["x"]
+    tensor = calibrated(thirds(), inputs, activation_bits=8, integers={"x": limits}).tensors["x"]
     assert tensor.bits == bits
     np.testing.assert_array_equal(real_values(quantise_input(inputs, tensor)[0], tensor), inputs)
 
 
-def test_states_of_eight_bits_fit_a_byte_even_when_they_saturate():
-    graph = GRAPHS["planes far apart"]
-    fixed = calibrated(graph, state_bits=8)
+def test_activations_of_eight_bits_fit_a_byte_even_when_they_saturate():
+    graph = GRAPHS["channels far apart"]
+    fixed = calibrated(graph, activation_bits=8)
     assert 25 < compare(graph, fixed, draw(4, seed=1))[0] < 50
     fixed.outputs = ["a", "y"]
     outputs, _ = evaluate(fixed, {"x": quantise_input(draw(1, gain=99)[0], fixed.tensors["x"])[0]})
-    assert all((states == states.astype(np.int8)).all() for states in outputs.values())
+    assert all((activations == activations.astype(np.int8)).all() for activations in outputs.values())
 
 
 def test_constants_take_part():

@@ -3,11 +3,11 @@ import pytest
 
 from cnp.compiler.codegen.commands import Command, add_waits
 from cnp.compiler.codegen.loops import Call, Loop, roll
-from cnp.compiler.mapping.taps import BLOCK_MODES, ROW_MODES, WORD_MODE, Axis, cover
+from cnp.compiler.mapping.taps import BLOCK_MODES, ROW_MODES, WORD_MODE, Axis, map_taps
 from cnp.compiler.rewrite.reorder import cluster
 from cnp.compiler.tiling.allocate import Arena, pack
 from cnp.microcode.commands import Opcode
-from cnp.microcode.machine import NARROW_TAPS, WIDE_TAPS
+from cnp.microcode.datapath import NARROW_TAPS, WIDE_TAPS
 
 
 def unroll(statements, added=None):
@@ -39,9 +39,9 @@ def test_rolling_never_changes_the_calls(seed):
 
 
 @pytest.mark.parametrize("mode", [*ROW_MODES, *BLOCK_MODES, WORD_MODE])
-def test_a_cover_puts_each_weight_on_one_tap_that_sees_its_word(mode):
+def test_a_tap_mapping_puts_each_weight_on_one_tap_that_sees_its_word(mode):
     used, block, dilation, first = np.random.default_rng(0).random((11, 9, 4)) < 0.5, 4, 2, 3
-    windows = cover(used.tobytes(), used.shape, first, block, dilation, mode)
+    windows = map_taps(used.tobytes(), used.shape, first, block, dilation, mode)
     assert sorted(windows.terms[windows.terms >= 0]) == list(np.flatnonzero(used))
     step = {Axis.ROWS: (1, 0, 0), Axis.BLOCKS: (0, 1, 0), Axis.WORDS: (0, 0, 16)}[mode.axis]
     for corner, reads, taps, terms in zip(
@@ -49,18 +49,18 @@ def test_a_cover_puts_each_weight_on_one_tap_that_sees_its_word(mode):
     ):
         assert (terms[taps:] < 0).all()
         for age, row_of_taps in enumerate(WIDE_TAPS if mode.width == 16 else NARROW_TAPS):
-            for lane, tap in enumerate(row_of_taps):
+            for word, tap in enumerate(row_of_taps):
                 if terms[tap] >= 0:
-                    plane, row, column = np.unravel_index(terms[tap], used.shape)
+                    channel, row, column = np.unravel_index(terms[tap], used.shape)
                     place = (
                         row,
-                        (plane + first) // block,
-                        column * dilation * block + (plane + first) % block,
+                        (channel + first) // block,
+                        column * dilation * block + (channel + first) % block,
                     )
-                    assert tuple(corner + (reads - 1 - age) * np.array(step) + (0, 0, lane)) == place
+                    assert tuple(corner + (reads - 1 - age) * np.array(step) + (0, 0, word)) == place
 
 
-def test_clustering_finds_planes_that_share_their_inputs():
+def test_clustering_finds_channels_that_share_their_inputs():
     shuffled = np.random.default_rng(0).permutation(np.repeat(np.eye(6, dtype=bool), 4, axis=0))
     assert shuffled[cluster(shuffled, 4)].reshape(6, 4, 6).any(axis=1).sum() == 6
 

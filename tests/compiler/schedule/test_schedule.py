@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cnp.compiler.importer import import_model
-from cnp.compiler.passes import plan, schedule
+from cnp.compiler.passes import import_model, plan, schedule
 from cnp.compiler.quantise import quantise
 from cnp.microcode.arithmetic import Reduction
 from cnp.microcode.commands import Opcode
@@ -15,7 +14,7 @@ from cnp.microcode.errors import CnpError
 from cnp.microcode.machine import Machine
 from cnp.tools.bench.measure import noise
 from cnp.tools.bench.sketch import Sketch
-from cnp.tools.verify.graphs import random_states
+from cnp.tools.verify.graphs import random_activations
 from cnp.tools.verify.results import compare
 from cnp.tools.verify.trial import Trial
 
@@ -32,7 +31,7 @@ def fixed(net, *outputs):
 def exact(graph, machine):
     """The counters of a run that equals the reference, on inputs far beyond the calibrated ones."""
     rng = np.random.default_rng(0)
-    inputs = {name: random_states(graph.tensors[name], rng) for name in graph.inputs}
+    inputs = {name: random_activations(graph.tensors[name], rng) for name in graph.inputs}
     outputs, counters = Trial(graph, schedule(graph, machine), machine, inputs).simulate()
     assert not compare("", graph, inputs, outputs, counters).failure
     return counters
@@ -42,7 +41,7 @@ def tilings(graph, machine):
     return [section.tiling for section in plan(graph, machine).sections]
 
 
-def test_one_convolver_finishes_a_7x7_kernel_every_clock_on_a_long_plane():
+def test_one_convolver_finishes_a_7x7_kernel_every_clock_on_a_long_channel():
     cycles = {}
     for rows in (2000, 4000):
         net = Sketch(1, rows + 6, 16 + 6)
@@ -53,13 +52,13 @@ def test_one_convolver_finishes_a_7x7_kernel_every_clock_on_a_long_plane():
     assert (cycles[4000] - cycles[2000]) / (2000 * 16) < 1.1
 
 
-def test_fused_layers_recompute_their_margins_and_count_saturations_once():
+def test_fused_layers_recompute_their_halos_and_count_saturations_once():
     net = Sketch(8, 40, 40)
     graph = fixed(net, net.separable(net.conv(net.input, 48, 1, then=None), 8))
     first = graph.layers[0]
     graph.layers[0] = replace(first, constants=first.constants | {"shift": first.constants["shift"] - 3})
     (tiling,) = tilings(graph, CRAMPED)
-    assert len(tiling.stage.layers) == 3
+    assert len(tiling.fused.layers) == 3
     assert any(command.fields.get("quiet_rows") for command in plan(graph, CRAMPED).commands)
     assert exact(graph, CRAMPED)["saturated"] > 1000
 
@@ -127,17 +126,17 @@ def test_zero_kernels_are_skipped(machine, share):
     assert active[1] < (share + 0.01) * active[0]
 
 
-def test_a_single_plane_keeps_all_convolvers_busy():
+def test_a_single_channel_keeps_all_convolvers_busy():
     net = Sketch(1, 64, 67)
     assert exact(fixed(net, net.conv(net.input, 1, 3)), FOUR)["active_cycles"] < 0.4 * 64 * 67
 
 
-def test_columns_abreast_keep_their_stride():
+def test_unrolled_columns_keep_their_stride():
     net = Sketch(1, 64, 64)
     assert exact(fixed(net, net.conv(net.input, 1, 3, 2)), FOUR)["active_cycles"] < 0.8 * 32 * 32
 
 
-def test_weights_that_fit_the_ring_are_read_once():
+def test_weights_that_fit_the_weight_buffer_are_read_once():
     net = Sketch(16, 32, 32)
     graph = fixed(net, net.conv(net.input, 16, 3))
     convolves = [command for command in plan(graph, FOUR).commands if command.opcode == Opcode.CONVOLVE]
@@ -148,7 +147,7 @@ def test_weights_that_fit_the_ring_are_read_once():
     exact(graph, FOUR)
 
 
-def test_a_sliding_average_takes_a_clock_for_each_group_of_results():
+def test_a_sliding_average_takes_a_clock_for_each_kernel_set():
     net = Sketch(8, 30, 30)
     graph = fixed(net, net.pool(net.input, "Average", 3, 1))
     assert graph.layers[0].geometry.reduction == Reduction.SUM

@@ -25,8 +25,8 @@ SHUFFLED = """
 <ir_version: 8, opset_import: ["": 17]>
 shuffled (float[1, 6, 5, 3] x, float[1, 4, 6, 5] skip) => (float[1, 210] flat, uint8[1, 4, 6, 5] whole)
     <float step = {0.02}> {
-    planes = Transpose <perm = [0, 3, 1, 2]> (x)
-    pooled = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (planes)
+    channels = Transpose <perm = [0, 3, 1, 2]> (x)
+    pooled = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (channels)
     rectified = Relu (skip)
     joined = Concat <axis = 1> (pooled, rectified)
     flat = Flatten (joined)

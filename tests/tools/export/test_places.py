@@ -12,8 +12,8 @@ def summed(tables):
 
 
 def test_a_blocked_layout_takes_a_short_table_for_each_axis():
-    _, plane, row, column = np.indices((1, 6, 20, 30))
-    places = np.stack([512 + ((row * 2 + plane // 4) * 30 + column) * 4 + plane % 4, plane], -1)
+    _, channel, row, column = np.indices((1, 6, 20, 30))
+    places = np.stack([512 + ((row * 2 + channel // 4) * 30 + column) * 4 + channel % 4, channel], -1)
     tables = split_by_axis(places)
     assert [len(table) for table in tables] == [1, 6, 20, 30]
     np.testing.assert_array_equal(summed(tables), places.reshape(-1, 2))

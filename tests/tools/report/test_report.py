@@ -43,10 +43,10 @@ def report(request):
     return request.getfixturevalue(request.param)
 
 
-def test_layers_and_stages_add_up_to_the_cores_counters(report):
+def test_layers_and_fusion_groups_add_up_to_the_cores_counters(report):
     counters, machine = report.timeline.counters, report.program.machine
     assert report.exact
-    for costs in (report.layers, report.stages):
+    for costs in (report.layers, report.fusion_groups):
         assert sum(cost.cycles for cost in costs) == counters["cycles"]
         assert min(cycles for cost in costs for cycles in cost.spent.values()) >= 0
         products = sum(cost.multiply_accumulates for cost in costs)
@@ -58,12 +58,14 @@ def test_layers_and_stages_add_up_to_the_cores_counters(report):
 
 
 def test_no_command_starts_before_those_that_it_waits_for(report):
-    spans = report.timeline.spans
+    executions = report.timeline.executions
     waits = [
         (int(number), after.split()) for number, _, _, after, _ in listing(report.schedule.commands) if after
     ]
     assert waits
-    assert all(spans[int(other)].stop <= spans[number].start for number, after in waits for other in after)
+    assert all(
+        executions[int(other)].stop <= executions[number].start for number, after in waits for other in after
+    )
     for unit in UNITS:
         assert all(a.start < a.stop <= b.start for a, b in pairwise(report.timeline.of(unit)))
 
@@ -74,7 +76,7 @@ def test_completions_in_neighbouring_clocks_are_both_seen():
 
 
 def test_blocks_of_the_memory_map_do_not_overlap(report):
-    blocks = list(charts.scratchpad_blocks(report.schedule, report.stages))
+    blocks = list(charts.scratchpad_blocks(report.schedule, report.fusion_groups))
     assert len(blocks) > 2
     for a, b in combinations(blocks, 2):
         together = max(a.start, b.start) < min(a.stop, b.stop)
@@ -83,8 +85,8 @@ def test_blocks_of_the_memory_map_do_not_overlap(report):
 
 def test_a_long_lane_is_merged_without_losing_a_command(tiled, monkeypatch):
     monkeypatch.setattr(charts, "MOST_BARS", 2)
-    bars, spans = charts.lane(tiled.timeline, UNITS[1]), tiled.timeline.of(UNITS[1])
-    assert len(bars) < sum(bar.commands for bar in bars) == len(spans)
+    bars, executions = charts.lane(tiled.timeline, UNITS[1]), tiled.timeline.of(UNITS[1])
+    assert len(bars) < sum(bar.commands for bar in bars) == len(executions)
 
 
 def test_the_page_stands_alone_and_names_stay_text(small):
@@ -129,9 +131,12 @@ def test_inspect_lists_the_commands(classifier, tmp_path, capsys):
     assert "\x1b" not in listed
 
 
-def test_another_model_or_another_schedule_is_refused(classifier, classifier_inputs):
-    program = classifier.program
+def test_another_model_is_refused(classifier, classifier_inputs):
     with pytest.raises(cnp.CnpError, match="compiled from"):
         cnp.make_report(classifier, classifier_inputs, DATA / "lenet.toml")
-    with pytest.raises(cnp.CnpError, match="compile it again"):
-        schedule_of(replace(program, executable=replace(program.executable, source="")))
+
+
+def test_another_releases_schedule_for_the_same_core_is_made_again(classifier):
+    program = classifier.program
+    again, _ = schedule_of(replace(program, executable=replace(program.executable, source="", image=b"")))
+    assert again.executable == program.executable

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextvars import Context
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from junitparser import JUnitXml
 
 import cnp
 from cnp.cli import main
+from cnp.compiler import passes
 from cnp.reference import fixed
 from cnp.tools.verify import cases, results
 
@@ -90,13 +92,20 @@ def test_a_mismatch_in_a_program_names_its_layer_as_text(verify, monkeypatch):
     monkeypatch.setattr(fixed, "_run_layer", spoiled)
     shown = verify("net.cnp x.npy --junit r.xml", status=1)
     assert r"""First difference: layer 'first "*/\n\x1b[2J ../""" in shown and "\x1b" not in shown
-    assert re.search(r"row 0, column 0, plane 0: .*\n +Command \d+ of \d+, in stage 1: CONVOLVE", shown)
+    assert re.search(
+        r"row 0, column 0, channel 0: .*\n +Command \d+ of \d+, in fusion group 1: CONVOLVE", shown
+    )
     assert JUnitXml.fromfile("r.xml").failures == 1
 
 
-def test_a_program_for_other_hardware_is_refused(verify, classifier):
-    cnp.Network(replace(classifier.program, fingerprint=1)).save("old.cnp")
-    assert "other hardware" in verify("old.cnp x.npy", status=1)
+@pytest.mark.parametrize("line", ["model.onnx x.npy", "--networks 1 --seed 3"])
+def test_graphs_are_validated_between_the_passes(verify, monkeypatch, line):
+    def forgetful(graph):
+        return replace(graph, layers=graph.layers[:-1])
+
+    monkeypatch.setattr(passes, "REAL_PASSES", (forgetful,))
+    shown = Context().run(verify, line, status=1)  # a context in which the tests' own validation is off
+    assert "pass forgetful gave an invalid graph" in shown
 
 
 def test_a_wrong_count_of_saturations_is_a_failure(verify, monkeypatch):
@@ -129,6 +138,9 @@ def test_a_waveform_of_chosen_cycles(verify):
         "510",
         "515",
     ]
+    names = set(re.findall(r"\$(?:scope module|var wire +\d+ \S+) (\S+)", Path("run é.vcd").read_text()))
+    assert {"address_generator", "convolver_0", "s20_uop.slot", "command__payload.tile.rows"} <= names
+    assert [name for name in names if "$" in name] == []
 
 
 def icarus(folder):

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 import cnp
-from cnp.compiler.importer import import_model, model_inputs, read_onnx
+from cnp.compiler.importer import model_inputs, read_onnx
+from cnp.compiler.passes import import_model
 from cnp.data.samples import read_samples
 
 

@@ -6,13 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cnp.compiler.importer import import_model
-from cnp.compiler.passes import schedule
-from cnp.compiler.quantise.model import quantise_model
+from cnp.compiler.passes import import_model, quantise_model, schedule
 from cnp.graph.fixed import FixedGraph, FixedLayer, FixedTensor
 from cnp.graph.geometry import Geometry, Shape, Subsample, View
 from cnp.microcode.arithmetic import Function
-from cnp.microcode.commands import PLANE
+from cnp.microcode.commands import CHANNEL
 from cnp.microcode.machine import Machine
 from cnp.reference.ports import quantise_input
 from cnp.sim import MemoryTiming
@@ -48,53 +46,55 @@ def edges(*middles):
     return sorted(value for value in near if -32768 <= value < 32768)
 
 
-STATES = edges(0, 3, 128, 384, 1024, 16384, 32768)  # halves of the units of tables and slopes among them
+ACTIVATIONS = edges(0, 3, 128, 384, 1024, 16384, 32768)  # halves of the units of tables and slopes among them
 OPERANDS = [-32768, -16384, -1024, -1, 0, 1, 512, 16384, 32767]
 
 
 def pointwise(name, function, weights, constants, subsample=(1, 1), by_max=False):
-    """From `x` and the operand `o`, which hold every pair of STATES and OPERANDS."""
-    planes = len(weights)
+    """From `x` and the operand `o`, which hold every pair of ACTIVATIONS and OPERANDS."""
+    channels = len(weights)
     geometry = Geometry(
         source=View("x"),
         target=View(name),
         operand=View("o"),
-        size=(len(STATES) // subsample[0] * subsample[0], len(OPERANDS) // subsample[1] * subsample[1]),
-        planes=planes,
-        source_planes=1,
+        size=(len(ACTIVATIONS) // subsample[0] * subsample[0], len(OPERANDS) // subsample[1] * subsample[1]),
+        channels=channels,
+        source_channels=1,
         subsample=Subsample(subsample, by_max),
     )
     defaults = {"low": -32768, "high": 32767, "count_low": 1, "count_high": 1}
-    knots = np.resize([-16384, 16383, 16382, 0, 1], 257).astype(np.int16)  # steep, and rises that tie
+    breakpoints = np.resize([-16384, 16383, 16382, 0, 1], 257).astype(np.int16)  # steep, and rises that tie
     return FixedLayer(
         name=name,
         geometry=geometry,
         weights=np.array(weights, np.int16).reshape(-1, 1, 1, 1),
-        constants={f.name: np.resize((defaults | constants).get(f.name, 0), planes) for f in PLANE.fields},
+        constants={
+            f.name: np.resize((defaults | constants).get(f.name, 0), channels) for f in CHANNEL.fields
+        },
         function=function,
-        knots=knots if function == Function.TABLE else None,
+        breakpoints=breakpoints if function == Function.TABLE else None,
     )
 
 
 def over_all_pairs(*layers):
-    planes = max(layer.geometry.planes for layer in layers)
-    x, o, _ = np.meshgrid(STATES, OPERANDS, range(planes), indexing="ij")
+    channels = max(layer.geometry.channels for layer in layers)
+    x, o, _ = np.meshgrid(ACTIVATIONS, OPERANDS, range(channels), indexing="ij")
     inputs = {"x": x[..., :1].astype(np.int16), "o": o.astype(np.int16)}
     shapes = {name: Shape(*values.shape) for name, values in inputs.items()}
     shapes |= {layer.name: layer.geometry.result_shape for layer in layers}
-    tensors = {name: FixedTensor(shape, np.ones(shape.planes)) for name, shape in shapes.items()}
+    tensors = {name: FixedTensor(shape, np.ones(shape.channels)) for name, shape in shapes.items()}
     return FixedGraph(tensors, list(layers), list(inputs), [layer.name for layer in layers]), inputs
 
 
 @st.composite
-def tails(draw):
-    planes = draw(st.integers(4, 9))
+def postprocessings(draw):
+    channels = draw(st.integers(4, 9))
 
     def each(*values):
-        return draw(st.lists(st.sampled_from(values), min_size=planes, max_size=planes))
+        return draw(st.lists(st.sampled_from(values), min_size=channels, max_size=channels))
 
     def extremes(field):
-        return PLANE[field].values[0], PLANE[field].values[-1]
+        return CHANNEL[field].values[0], CHANNEL[field].values[-1]
 
     shifts = np.array(each(0, 1, 2, 8, 14, 15, 16, 30, 31))
     offsets = np.array(each(0, 0, 0, -1, 1 << 23, -1 << 23, 1 << 46, -1 << 46))
@@ -115,7 +115,7 @@ def test_extreme_values_and_rounding_ties(check):
     def exact(layer, machine, seed):
         assert_exact(*over_all_pairs(layer), machine, seed)
 
-    check(exact, layer=tails(), machine=machines, seed=seeds)
+    check(exact, layer=postprocessings(), machine=machines, seed=seeds)
 
 
 def test_results_do_not_overtake_those_in_the_divider():
@@ -127,7 +127,7 @@ def test_results_do_not_overtake_those_in_the_divider():
 WINDOW = "kernel_shape=[{k},{j}], strides=[{s},{t}], pads=[{p},0,{p},{q}]"
 OPERATORS = [
     f"y = Conv<{WINDOW}>(x, dense)",
-    f"y = Conv<{WINDOW}, group={{planes}}>(x, depthwise)",
+    f"y = Conv<{WINDOW}, group={{channels}}>(x, depthwise)",
     "y = Conv<dilations=[{s},{t}], pads=[4,4,4,4]>(x, dense)",
     "y = ConvTranspose<strides=[{s},{t}]>(x, transposed)",
     f"y = MaxPool<{WINDOW}>(x)",
@@ -149,15 +149,15 @@ OPERATORS = [
 def models(draw):
     """An operator on an input of either layout, with samples to calibrate it on."""
     sizes = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 17])  # around the sizes of windows, groups and banks
-    planes, outputs, rows, columns = (draw(sizes) for _ in range(4))
+    channels, outputs, rows, columns = (draw(sizes) for _ in range(4))
     k, j = draw(st.integers(1, min(rows, 9))), draw(st.integers(1, min(columns, 9)))
     steps = {name: draw(st.integers(1, 3)) for name in "st"}
     body = draw(st.sampled_from(OPERATORS))
     if "dilations" in body:
         k, j = min(k, 3), min(j, 3)
-    body = body.format(k=k, j=j, p=k // 2, q=draw(st.integers(0, j - 1)), planes=planes, **steps)
+    body = body.format(k=k, j=j, p=k // 2, q=draw(st.integers(0, j - 1)), channels=channels, **steps)
     channels_last = draw(st.booleans())
-    shape = (1, rows, columns, planes) if channels_last else (1, planes, rows, columns)
+    shape = (1, rows, columns, channels) if channels_last else (1, channels, rows, columns)
     first = "x = Transpose<perm=[0,3,1,2]>(image)" if channels_last else "x = Identity(image)"
     model = onnx.parser.parse_model(
         f'<ir_version: 10, opset_import: ["": 18]> g (float{list(shape)} image) => () {{ {first} {body} }}'
@@ -165,10 +165,10 @@ def models(draw):
     model.graph.output.append(onnx.helper.make_empty_tensor_value_info("y"))
     rng = np.random.default_rng(0)
     constants = {
-        "dense": rng.normal(size=(outputs, planes, k, j)),
-        "depthwise": rng.normal(size=(planes, 1, k, j)),
-        "transposed": rng.normal(size=(planes, outputs, k, j)),
-        "matrix": rng.normal(size=(planes * rows * columns, outputs)),
+        "dense": rng.normal(size=(outputs, channels, k, j)),
+        "depthwise": rng.normal(size=(channels, 1, k, j)),
+        "transposed": rng.normal(size=(channels, outputs, k, j)),
+        "matrix": rng.normal(size=(channels * rows * columns, outputs)),
         "twice": np.array([1, 1, 2, 2]),
     }
     for name in filter(body.__contains__, constants):

@@ -15,7 +15,7 @@ from cnp.microcode.commands import Opcode
 from cnp.reference import evaluate
 from cnp.tools.verify import cases, locate
 from cnp.tools.verify.cases import RandomCase
-from cnp.tools.verify.graphs import random_graph, random_states
+from cnp.tools.verify.graphs import random_activations, random_graph
 from cnp.tools.verify.slices import all_tensors, slice_graph, starts
 
 TARGETS = Path(__file__).parent / "targets"
@@ -36,8 +36,8 @@ def test_other_numbers_of_convolvers(target):
     assert [result for seed in range(100, 160) if (result := case(seed, target).run()).failure] == []
 
 
-def test_each_entry_of_the_ring_is_released_once():
-    """The RTL would show one release too many only when later weights happen to run a whole ring ahead."""
+def test_each_entry_of_the_weight_buffer_is_released_once():
+    """The RTL would show one release too many only when later weights happen to run a whole buffer ahead."""
     kept = 0
     for seed in range(8):
         commands = cnp.compiler.passes.plan(case(seed).network()[0], case(seed).machine).commands
@@ -51,7 +51,9 @@ def test_the_outputs_of_random_graphs_follow_their_inputs():
     changed = []
     for seed in range(40):
         graph, rng = random_graph(seed, size=1000), np.random.default_rng(0)
-        samples = [{name: random_states(graph.tensors[name], rng) for name in graph.inputs} for _ in range(2)]
+        samples = [
+            {name: random_activations(graph.tensors[name], rng) for name in graph.inputs} for _ in range(2)
+        ]
         one, other = (evaluate(graph, sample)[0][graph.outputs[-1]] for sample in samples)
         changed.append(np.mean(one != other))
     assert np.percentile(changed, 15) > 0.25
@@ -84,23 +86,22 @@ def test_a_trace_blames_no_sound_command(seeds, monkeypatch):
 SEED = 0
 
 
-def test_a_wrong_constant_is_traced_to_its_layer_plane_and_command(monkeypatch):
+def test_a_wrong_constant_is_traced_to_its_layer_channel_and_command(monkeypatch):
     graph, _ = case(SEED).network()
-    index = next(n for n in starts(graph)[1:] if graph.layers[n].geometry.planes > 2)
+    index = next(n for n in starts(graph)[1:] if graph.layers[n].geometry.channels > 2)
     culprit, constants = graph.layers[index], streams._constants
     assert index + 1 < len(graph.layers)
 
     def spoiled(layer, *rest):
         if layer.name == culprit.name:
-            pinned = np.arange(layer.geometry.planes) == 2
+            pinned = np.arange(layer.geometry.channels) == 2
             bounds = {name: np.where(pinned, 77, layer.constants[name]) for name in ("low", "high")}
             layer = replace(layer, constants=layer.constants | bounds)
         return constants(layer, *rest)
 
     monkeypatch.setattr(streams, "_constants", spoiled)
-    place = (
-        rf"layer '{culprit.name}', tensor '\w+', row 0, column 0, plane 2: the RTL has 77,.*\n.*: CONVOLVE\("
-    )
+    place = rf"layer '{culprit.name}', tensor '\w+', row 0, column 0, channel 2: the RTL has 77,"
+    place += r".*\n.*: CONVOLVE\("
     assert re.search(place, locate.locate(case(SEED).trial()))
     failure = case(SEED).run().failure
     assert re.search(place, failure)
@@ -117,7 +118,7 @@ def test_a_wrong_transfer_is_named(monkeypatch, opcode):
 
     monkeypatch.setattr(cnp.compiler.passes, "add_weights", spoiled)
     assert re.search(
-        rf"Command \d+ of \d+, in stage 1: {opcode.name}\(", case(5, layers=range(1)).run().failure
+        rf"Command \d+ of \d+, in fusion group 1: {opcode.name}\(", case(5, layers=range(1)).run().failure
     )
 
 

@@ -21,15 +21,15 @@ from cnp.graph.geometry import Shape, View
 Phase = tuple[int, int, list[int], Slide]  # first output, outputs' step, taps of the kernel, window
 
 
-def matching_planes(node: Node) -> bool:
-    """The weights and bias must match the number of planes and groups."""
+def matching_channels(node: Node) -> bool:
+    """The weights and bias must match the number of channels and groups."""
     quantised, groups = node.kind == "QLinearConv", node.get("group", 1)
     weights, bias = node.shape(3 if quantised else 1), node.shape(8 if quantised else 2)
-    planes = weights[0] if node.kind == "ConvTranspose" else weights[1] * groups
-    return planes == node.shape()[1] and not weights[0] % groups and bias in ((), node.result_shape[1:2])
+    channels = weights[0] if node.kind == "ConvTranspose" else weights[1] * groups
+    return channels == node.shape()[1] and not weights[0] % groups and bias in ((), node.result_shape[1:2])
 
 
-@rule("Conv", Role.IMAGE, one_or_two_dimensions, matching_planes)
+@rule("Conv", Role.IMAGE, one_or_two_dimensions, matching_channels)
 def conv(builder: Builder, node: Node, x: Value) -> Value:
     """Any kernel, stride, dilation, padding and groups. Kernels of zeros cost nothing."""
     return convolution(builder, node, x, node.reals(1), node.reals(2, 0))
@@ -39,7 +39,7 @@ def convolution(builder: Builder, node: Node, x: Value, weights: Array, bias: Ar
     images, groups = Images(x), node.get("group", 1)
     kernels, sides = images.kernels(weights), images.sides(slides(node), Slide(1))
     bias = np.broadcast_to(bias, len(weights))
-    scattered = x.plane.size > x.shape[0] * x.shape[1] and (x.plane != ZERO).all()
+    scattered = x.channel.size > x.shape[0] * x.shape[1] and (x.channel != ZERO).all()
     if scattered and groups == 1 and slides(node) == [Slide(length) for length in x.shape[2:]]:
         # A 1x1 kernel needs no image, so the pixels can stay where they are.
         result = matmul_along(builder, x, 1, weights.reshape(weights.shape[:2]).T)
@@ -47,18 +47,18 @@ def convolution(builder: Builder, node: Node, x: Value, weights: Array, bias: Ar
     return images.each(lambda grid: convolve(builder, grid, kernels, bias, sides, groups))
 
 
-@rule("ConvTranspose", Role.IMAGE, one_or_two_dimensions, matching_planes)
+@rule("ConvTranspose", Role.IMAGE, one_or_two_dimensions, matching_channels)
 def conv_transpose(builder: Builder, node: Node, x: Value) -> Value:
     """One convolution for each phase of the stride, so no zero is multiplied."""
-    images, groups, planes = Images(x), node.get("group", 1), node.result_shape[1]
-    weights, bias = images.kernels(node.reals(1)), np.broadcast_to(node.reals(2, 0), planes)
+    images, groups, channels = Images(x), node.get("group", 1), node.result_shape[1]
+    weights, bias = images.kernels(node.reals(1)), np.broadcast_to(node.reals(2, 0), channels)
     grouped = weights.reshape(groups, -1, *weights.shape[1:])
-    weights = grouped.swapaxes(1, 2).reshape(planes, -1, *weights.shape[2:])
+    weights = grouped.swapaxes(1, 2).reshape(channels, -1, *weights.shape[2:])
     axes = zip(window_axes(node), _cropped_before(node), node.result_shape[2:], strict=True)
     phases = [list(_phases(*axis[1:], before, length)) for axis, before, length in axes]
     phases = list(images.sides(phases, [(0, 1, [0], Slide(1))]))
     bordered = np.pad(weights, [(0, 0), (0, 0), (0, 1), (0, 1)])  # tap -1 is zero
-    shape = Shape(*images.sides(node.result_shape[2:], 1), planes)
+    shape = Shape(*images.sides(node.result_shape[2:], 1), channels)
 
     def upsample(grid: Value) -> Value:
         tensor = builder.tensor(shape)

@@ -132,10 +132,10 @@ def depth_to_space(builder: Builder, node: Node, x: Value) -> Value:
 
 @rule("SpaceToDepth", Role.MOVES, integers=True)
 def space_to_depth(builder: Builder, node: Node, x: Value) -> Value:
-    (batch, planes, rows, _), block = x.shape, node.get("blocksize")
+    (batch, channels, rows, _), block = x.shape, node.get("blocksize")
     order = (0, 3, 5, 1, 2, 4) if node.get("mode", "DCR") == "DCR" else (0, 1, 3, 5, 2, 4)
     return (
-        x.reshape(batch, planes, rows // block, block, -1, block)
+        x.reshape(batch, channels, rows // block, block, -1, block)
         .transpose(*order)
         .reshape(*node.result_shape)
     )

@@ -30,12 +30,12 @@ def batch_norm(builder: Builder, node: Node, x: Value) -> Value:
 
 @rule("InstanceNormalization GroupNormalization", Role.IMAGE)
 def group_norm(builder: Builder, node: Node, x: Value) -> Value:
-    batch, planes = x.shape[:2]
-    grouped = x.reshape(batch, node.get("num_groups", planes), -1, *x.shape[2:])
+    batch, channels = x.shape[:2]
+    grouped = x.reshape(batch, node.get("num_groups", channels), -1, *x.shape[2:])
     result = _standardised(builder, node, grouped, range(2, len(grouped.shape)))[0].reshape(*x.shape)
     # Before opset 21, GroupNormalization has a scale for each group.
     scale, offset = (
-        along(np.repeat(each, planes // each.size), 1, len(x.shape)) for each in map(node.reals, (1, 2))
+        along(np.repeat(each, channels // each.size), 1, len(x.shape)) for each in map(node.reals, (1, 2))
     )
     return affine(builder, result, scale, offset)
 

@@ -5,7 +5,7 @@ import numpy as np
 from cnp.compiler.importer.algebra import affine
 from cnp.compiler.importer.builder import Builder
 from cnp.compiler.importer.nodes import Node
-from cnp.compiler.importer.operators.convolution import convolution, matching_planes
+from cnp.compiler.importer.operators.convolution import convolution, matching_channels
 from cnp.compiler.importer.operators.matrices import matrix_product
 from cnp.compiler.importer.pointwise import clip
 from cnp.compiler.importer.rules import Role, one_or_two_dimensions, rule
@@ -29,7 +29,7 @@ def dequantize(builder: Builder, node: Node, x: Value) -> Value:
     return _dequantised(builder, node, x, node.get("axis", 1))
 
 
-@rule("QLinearConv", Role.IMAGE, one_or_two_dimensions, matching_planes, integers=True)
+@rule("QLinearConv", Role.IMAGE, one_or_two_dimensions, matching_channels, integers=True)
 def quantised_conv(builder: Builder, node: Node, x: Value) -> Value:
     """Its result is clipped but not rounded."""
     bias = node.reals(8, 0) * node.reals(1).ravel() * node.reals(4).ravel()

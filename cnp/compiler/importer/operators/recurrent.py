@@ -1,4 +1,4 @@
-"""Recurrent cells, unfolded in time."""
+"""Recurrent cells, unrolled in time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -110,7 +110,7 @@ class _Cell:
 @rule("LSTM", Role.VECTOR, whole_sequences, known_activations, separate_gates, computed=(0, 5, 6))
 @rule("GRU RNN", Role.VECTOR, whole_sequences, known_activations, computed=(0, 5))
 def recurrent(builder: Builder, node: Node, x: Value, *initial: Term | None) -> list[Value]:
-    """Unfolded in time, in either direction or both."""
+    """Unrolled in time, in either direction or both."""
     batch_first = node.get("layout", 0)
     x = x.transpose(1, 0, 2) if batch_first else x
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from cnp.compiler.importer.axes import PLANES, ROWS, Frame, plane_order
+from cnp.compiler.importer.axes import CHANNELS, ROWS, AxisMap, channel_order
 from cnp.compiler.importer.builder import Builder
 from cnp.compiler.importer.folding import evaluate
 from cnp.compiler.importer.linear import matmul_along
@@ -85,15 +85,15 @@ def _resize_rows(node: Node, rows: Array, wanted: int, scale: float | None) -> A
 
 
 def _filter(builder: Builder, x: Value, axis: int, taps: Taps) -> Value:
-    frame = Frame.of(x)
-    side = next((each.side for each in frame.factors if each.axis == axis), PLANES)
-    if side == PLANES:
+    axis_map = AxisMap.of(x)
+    side = next((each.side for each in axis_map.factors if each.axis == axis), CHANNELS)
+    if side == CHANNELS:
         matrix = [np.pad(kernel, (first, x.shape[axis] - first - len(kernel))) for first, kernel in taps]
         return matmul_along(builder, x, axis, np.transpose(matrix))
-    frame = frame.with_only(axis, side)
-    grid, result = x.move(frame.fold), frame.resized([axis], len(taps))
-    order, tensor = plane_order(grid), builder.tensor(result.grid)
-    grid, planes = grid.take(order, PLANES), grid.shape[PLANES]
+    axis_map = axis_map.with_only(axis, side)
+    grid, result = x.move(axis_map.to_grid), axis_map.resized([axis], len(taps))
+    order, tensor = channel_order(grid), builder.tensor(result.grid)
+    grid, channels = grid.take(order, CHANNELS), grid.shape[CHANNELS]
 
     def pair(moving: Any, still: Any) -> Any:
         return (moving, still) if side == ROWS else (still, moving)
@@ -101,11 +101,17 @@ def _filter(builder: Builder, x: Value, axis: int, taps: Taps) -> Value:
     for piece, kernel in _phases(taps):
         slide = Slide(piece.count, len(kernel), piece.source_step, 1, piece.source)
         target = View(tensor, 0, pair(piece.target, 0), pair(piece.target_step, 1))
-        kernels = np.tile(kernel.reshape(pair(-1, 1)), (planes, 1, 1, 1))
+        kernels = np.tile(kernel.reshape(pair(-1, 1)), (channels, 1, 1, 1))
         convolve(
-            builder, grid, kernels, np.zeros(planes), pair(slide, Slide(grid.shape[1 - side])), planes, target
+            builder,
+            grid,
+            kernels,
+            np.zeros(channels),
+            pair(slide, Slide(grid.shape[1 - side])),
+            channels,
+            target,
         )
-    return builder.whole(tensor).take(np.argsort(order), PLANES).move(result.unfold)
+    return builder.whole(tensor).take(np.argsort(order), CHANNELS).move(result.from_grid)
 
 
 def _phases(taps: Taps) -> list[tuple[Progression, Array]]:

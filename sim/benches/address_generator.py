@@ -6,16 +6,17 @@ from typing import Any
 
 import cocotb
 
-from cnp.hdl.walker import Walker
+from cnp.hdl.address_generator import AddressGenerator
 from cnp.microcode.arithmetic import Reduction
-from cnp.microcode.machine import RING_DEPTH, SIDE, WIDE_READ, Machine
+from cnp.microcode.datapath import SIDE, WEIGHT_BUFFER_DEPTH, WIDE_READ
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import attach, chance, send, test, tick
 
 Fields = dict[str, int]
 
 
-def design(machine: Machine) -> Walker:
-    return Walker(machine)
+def design(machine: Machine) -> AddressGenerator:
+    return AddressGenerator(machine)
 
 
 def up_to(limit: int, names: str, least: int = 0) -> Fields:
@@ -39,7 +40,7 @@ def random_command() -> tuple[Fields, Fields, list[Fields]]:
         up_to(99, "source top left target operand")
         | up_to(SIDE, "reads groups", least=1)
         | up_to(1, "first last release")
-        | up_to(RING_DEPTH - 1, "advance")
+        | up_to(WEIGHT_BUFFER_DEPTH - 1, "advance")
         | up_to(3 if reduction == Reduction.CONVOLVE else 0, "slide")
         for _ in range(random.randint(1, 3))
     ]
@@ -48,59 +49,59 @@ def random_command() -> tuple[Fields, Fields, list[Fields]]:
 
 
 def reads_of(
-    layer: Fields, tile: Fields, sweep: Fields, column: int, row: int
+    layer: Fields, tile: Fields, header: Fields, column: int, row: int
 ) -> Iterator[tuple[int, int, int]]:
     """The address, x and y of each read for one pixel."""
-    reads = range(sweep["reads"] if layer["reduction"] == Reduction.CONVOLVE else layer["fold_rows"])
-    if sweep["slide"] and row:  # the reads carry on down the column
-        reads, row = range(len(reads) + (row - 1) * sweep["slide"], len(reads) + row * sweep["slide"]), 0
-    for fold, read in product(range(layer["fold_columns"]), reads):
-        along = column * layer["column_step"] + fold * layer["fold_step"]
+    reads = range(header["reads"] if layer["reduction"] == Reduction.CONVOLVE else layer["fold_rows"])
+    if header["slide"] and row:  # the reads carry on down the column
+        reads, row = range(len(reads) + (row - 1) * header["slide"], len(reads) + row * header["slide"]), 0
+    for pool_column, read in product(range(layer["fold_columns"]), reads):
+        along = column * layer["column_step"] + pool_column * layer["fold_step"]
         yield (
-            tile["source"] + sweep["source"] + along + row * layer["row_step"] + read * layer["read_step"],
-            tile["left"] + sweep["left"] + along + read * WIDE_READ * layer["read_across"],
-            tile["top"] + sweep["top"] + row * layer["stride"] + read * layer["read_rows"],
+            tile["source"] + header["source"] + along + row * layer["row_step"] + read * layer["read_step"],
+            tile["left"] + header["left"] + along + read * WIDE_READ * layer["read_across"],
+            tile["top"] + header["top"] + row * layer["stride"] + read * layer["read_rows"],
         )
 
 
-def result_of(layer: Fields, tile: Fields, sweep: Fields, column: int, row: int) -> Fields:
+def result_of(layer: Fields, tile: Fields, header: Fields, column: int, row: int) -> Fields:
     block_row, in_row = divmod(row, layer["subsample_rows"])
     block_column, in_column = divmod(column, layer["subsample_columns"])
     target = block_row * layer["target_row_step"] + block_column * layer["target_column_step"]
     operand = row * layer["operand_row_step"] + column * layer["operand_column_step"]
     return {
-        "target": tile["target"] + sweep["target"] + target,
-        "operand": tile["operand"] + sweep["operand"] + operand,
-        "accumulator": (column * tile["rows"] + row) * sweep["groups"],
-        "quiet": row < tile["quiet_rows"] or column < tile["quiet_columns"],
-        "merge.index": block_row * sweep["groups"],
+        "target": tile["target"] + header["target"] + target,
+        "operand": tile["operand"] + header["operand"] + operand,
+        "accumulator": (column * tile["rows"] + row) * header["groups"],
+        "halo": row < tile["quiet_rows"] or column < tile["quiet_columns"],
+        "merge.index": block_row * header["groups"],
         "merge.first": in_row == in_column == 0,
         "merge.last": (in_row + 1, in_column + 1) == (layer["subsample_rows"], layer["subsample_columns"]),
     }
 
 
 def steps_of(
-    layer: Fields, tile: Fields, sweep: Fields
+    layer: Fields, tile: Fields, header: Fields
 ) -> Iterator[tuple[tuple[int, int, int], Fields | None]]:
-    """Each read of a pass, and the fire that it completes."""
+    """Each read of a pass, and the uop that it completes."""
     summing = layer["reduction"] == Reduction.SUM
     for column, row in product(range(tile["columns"]), range(tile["rows"])):
-        reads = list(reads_of(layer, tile, sweep, column, row))
+        reads = list(reads_of(layer, tile, header, column, row))
         for index, read in enumerate(reads):
             whole = index == len(reads) - 1
             ends_pass = whole and (column + 1, row + 1) == (tile["columns"], tile["rows"])
-            fire = result_of(layer, tile, sweep, column, row) | {
-                "first": sweep["first"] and (index == 0 or not summing),
-                "last": sweep["last"] and whole,
-                "release": ends_pass and sweep["release"],
-                "advance": sweep["advance"] if ends_pass else 0,
-                "completes": ends_pass and sweep.get("final", 0),
+            uop = result_of(layer, tile, header, column, row) | {
+                "first": header["first"] and (index == 0 or not summing),
+                "last": header["last"] and whole,
+                "release": ends_pass and header["release"],
+                "advance": header["advance"] if ends_pass else 0,
+                "completes": ends_pass and header.get("final", 0),
             }
-            yield read, fire if whole or summing else None
+            yield read, uop if whole or summing else None
 
 
 def field_of(pixel: Any, name: str) -> Any:
-    return pixel.advance if name == "advance" else attrgetter(name)(pixel.fire)
+    return pixel.advance if name == "advance" else attrgetter(name)(pixel.uop)
 
 
 async def next_step(block: Any, stall: float) -> tuple[tuple[int, int, int], Any]:
@@ -108,29 +109,29 @@ async def next_step(block: Any, stall: float) -> tuple[tuple[int, int, int], Any
         block.read.ready.set(not chance(stall))
         block.pixel.ready.set(not chance(stall))
         await tick()
-        shift, fired = block.shift.get(), bool(block.pixel.valid and block.pixel.ready)
+        shift, issued = block.shift.get(), bool(block.pixel.valid and block.pixel.ready)
         assert shift.valid == bool(block.read.valid and block.read.ready)
-        assert fired == (shift.valid and shift.fires)
+        assert issued == (shift.valid and shift.issues)
         if shift.valid:
             return (
                 block.read.payload.get(),
                 shift.x,
                 shift.y,
-            ), block.pixel.payload.get() if fired else None
+            ), block.pixel.payload.get() if issued else None
 
 
 @test
 @cocotb.parametrize(stall=[0, 0.3])
-async def walks_as_nested_loops_would(_: object, stall: float) -> None:
+async def steps_as_nested_loops_would(_: object, stall: float) -> None:
     block = await attach(design)
     commands = [random_command() for _ in range(20)]
     cocotb.start_soon(
         send(block.command, [{"layer": layer, "tile": tile} for layer, tile, _ in commands], stall)
     )
-    cocotb.start_soon(send(block.passes, [sweep for *_, passes in commands for sweep in passes], stall))
+    cocotb.start_soon(send(block.passes, [header for *_, passes in commands for header in passes], stall))
     for layer, tile, passes in commands:
-        for sweep in passes:
-            for read, fire in steps_of(layer, tile, sweep):
+        for header in passes:
+            for read, uop in steps_of(layer, tile, header):
                 seen_read, pixel = await next_step(block, stall)
-                assert (seen_read, pixel is None) == (read, fire is None)
-                assert fire is None or {name: field_of(pixel, name) for name in fire} == fire
+                assert (seen_read, pixel is None) == (read, uop is None)
+                assert uop is None or {name: field_of(pixel, name) for name in uop} == uop

@@ -1,28 +1,31 @@
 import random
 
-from cnp.hdl.ring import STAGES, Ring
-from cnp.microcode.commands import PLANE
-from cnp.microcode.machine import RING_DEPTH, SIDE, TAPS, Machine
+from cnp.hdl.weight_buffer import STAGES, WeightBuffer
+from cnp.microcode.commands import CHANNEL
+from cnp.microcode.datapath import SIDE, TAPS, WEIGHT_BUFFER_DEPTH
+from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import attach, pipeline, test, tick
 
 
-def design(machine: Machine) -> Ring:
-    return Ring(machine)
+def design(machine: Machine) -> WeightBuffer:
+    return WeightBuffer(machine)
 
 
 @test
 async def answers_each_stage_from_its_own_slot(_: object) -> None:
     block = await attach(design)
     machine = block.machine
-    lanes, weight_bytes = machine.convolvers, machine.weight_beats(TAPS) * machine.beat_bytes
-    plane_bytes = 4 * PLANE.words
-    entries = [random.randbytes(weight_bytes + lanes * plane_bytes) for _ in range(RING_DEPTH)]
+    lanes, weight_bytes = machine.lanes, machine.weight_beats(TAPS) * machine.beat_bytes
+    channel_bytes = 4 * CHANNEL.words
+    entries = [random.randbytes(weight_bytes + lanes * channel_bytes) for _ in range(WEIGHT_BUFFER_DEPTH)]
 
     def bits(slot: int, start: int, size: int, signed: bool = False) -> int:
         return int.from_bytes(entries[slot][start : start + size], "little", signed=signed)
 
     beats = [
-        (slot, beat) for slot in range(RING_DEPTH) for beat in range(len(entries[0]) // machine.beat_bytes)
+        (slot, beat)
+        for slot in range(WEIGHT_BUFFER_DEPTH)
+        for beat in range(len(entries[0]) // machine.beat_bytes)
     ]
     for slot, beat in random.sample(beats, len(beats)):
         data = bits(slot, beat * machine.beat_bytes, machine.beat_bytes)
@@ -31,8 +34,8 @@ async def answers_each_stage_from_its_own_slot(_: object) -> None:
     block.write.set(0)
     await tick(4)
 
-    slots = [random.randrange(RING_DEPTH) for _ in range(100)]
-    stage_slots = [{stage: random.randrange(RING_DEPTH) for stage in STAGES} for _ in slots]
+    slots = [random.randrange(WEIGHT_BUFFER_DEPTH) for _ in range(100)]
+    stage_slots = [{stage: random.randrange(WEIGHT_BUFFER_DEPTH) for stage in STAGES} for _ in slots]
     constants, *weights = await pipeline(
         {block.slot: (0, slots), block.stage_slots: (0, stage_slots)},
         dict.fromkeys((block.constants, *block.weights), 1),
@@ -42,7 +45,7 @@ async def answers_each_stage_from_its_own_slot(_: object) -> None:
             seen = [weights[lane][clock + tap // SIDE][tap] for tap in range(TAPS)]
             assert seen == [bits(slot, 2 * (tap * lanes + lane), 2, signed=True) for tap in range(TAPS)]
             for stage, names in STAGES.items():
-                plane = PLANE.decode(
-                    bits(stage_slots[clock][stage], weight_bytes + lane * plane_bytes, plane_bytes)
+                channel = CHANNEL.decode(
+                    bits(stage_slots[clock][stage], weight_bytes + lane * channel_bytes, channel_bytes)
                 )
-                assert [constants[clock][lane][name] for name in names] == [plane[name] for name in names]
+                assert [constants[clock][lane][name] for name in names] == [channel[name] for name in names]

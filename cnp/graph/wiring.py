@@ -1,16 +1,13 @@
 """A graph under rewriting, which knows the readers and writers of each tensor."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from cnp.graph.geometry import View
 from cnp.graph.real import RealGraph, RealLayer
 
 Rank = tuple[int, ...]  # layers run in order of rank
-
-
-def reads(layer: RealLayer) -> set[str]:
-    return {view.tensor for view in (layer.geometry.source, layer.geometry.operand) if view}
 
 
 def with_geometry(layer: RealLayer, **changes: object) -> RealLayer:
@@ -22,7 +19,7 @@ def through(outer: View, inner: View) -> View:
     (top, left), (down, across) = outer.origin, outer.step
     return View(
         outer.tensor,
-        outer.first_plane + inner.first_plane,
+        outer.first_channel + inner.first_channel,
         (top + down * inner.origin[0], left + across * inner.origin[1]),
         (down * inner.step[0], across * inner.step[1]),
     )
@@ -33,7 +30,7 @@ class Wiring:
 
     def __init__(self, graph: RealGraph) -> None:
         self._graph = graph
-        self.tensors, self.outputs = graph.tensors, set(graph.outputs)
+        self.tensors, self.outputs = dict(graph.tensors), set(graph.outputs)
         self.layers: dict[Rank, RealLayer] = {}
         self.readers: defaultdict[str, set[Rank]] = defaultdict(set)
         self.writers: defaultdict[str, set[Rank]] = defaultdict(set)
@@ -48,13 +45,13 @@ class Wiring:
             self.remove(rank)
         self.layers[rank] = layer
         self.writers[layer.geometry.target.tensor].add(rank)
-        for tensor in reads(layer):
+        for tensor in set(layer.geometry.reads):
             self.readers[tensor].add(rank)
 
     def remove(self, rank: Rank) -> None:
         layer = self.layers.pop(rank)
         self.writers[layer.geometry.target.tensor].remove(rank)
-        for tensor in reads(layer):
+        for tensor in set(layer.geometry.reads):
             self.readers[tensor].remove(rank)
 
     def is_internal(self, tensor: str) -> bool:
@@ -70,3 +67,13 @@ class Wiring:
             outputs=self._graph.outputs,
             constants={name: values for name, values in self._graph.constants.items() if self.readers[name]},
         )
+
+
+def rewritten(graph: RealGraph, *rules: Callable[[Wiring, Rank], None], backwards: bool = False) -> RealGraph:
+    """Tries the rules on each layer in turn."""
+    wiring = Wiring(graph)
+    for rank in sorted(wiring.layers, reverse=backwards):
+        for rule in rules:
+            if rank in wiring.layers:
+                rule(wiring, rank)
+    return wiring.graph()

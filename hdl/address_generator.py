@@ -1,0 +1,224 @@
+"""The loops of a pass over its tile: the address of each read of the window, and of each result."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import In, Out
+
+from cnp.hdl.dispatch import CONVOLVE
+from cnp.hdl.divider import divides
+from cnp.hdl.issue import pixel
+from cnp.hdl.parts import Block, Loop, layout, taken
+from cnp.hdl.scratchpad import read_request
+from cnp.hdl.window import window_read
+from cnp.microcode.arithmetic import Reduction
+from cnp.microcode.commands import PASS
+from cnp.microcode.datapath import DIVIDER_LATENCY, WIDE_READ
+from cnp.microcode.machine import Machine
+
+
+class AddressGenerator(Block):
+    """One read a clock, down each column of the tile; PASS_GAP idle clocks between passes.
+
+    That gap also keeps two sums for one accumulator REVISIT_CLOCKS apart.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(
+            machine,
+            command=In(stream.Signature(CONVOLVE)),  # held until its last pass ends
+            passes=In(stream.Signature(layout(PASS))),  # the headers of passes whose weights are loaded
+            read=Out(read_request(machine)),  # to the scratchpad
+            shift=Out(window_read(machine)),  # for the window: the read that is taken in this clock
+            pixel=Out(stream.Signature(pixel(machine))),  # taken with the read that completes it
+        )
+        self.layer, self.tile = self.command.payload.layer, self.command.payload.tile
+        self.header = self.passes.payload
+        self.reads, self.pool_columns = Loop(12, "reads"), Loop(12, "pool_columns")
+        self.rows, self.columns = Loop(12, "rows"), Loop(12, "columns")
+        self.starting = Signal()
+        self.stepping = Signal()
+        self.running = Signal()
+        self.pixel_ends = Signal(reset_less=True)  # both inner loops are at their last; it decides `stepping`
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        layer, header, shift = self.layer, self.header, self.shift
+        pixel_ends = self.pixel_ends
+        column_ends = pixel_ends & self.rows.last
+        pass_ends = column_ends & self.columns.last
+        summing, opening = Signal(reset_less=True, name="summing"), Signal(reset_less=True, name="opening")
+        issues = pixel_ends | summing
+        m.d.sync += summing.eq(layer.reduction == Reduction.SUM)
+        m.d.comb += [
+            self.read.valid.eq(self.running & (self.pixel.ready | ~issues)),
+            self.stepping.eq(taken(self.read)),
+            self.pixel.valid.eq(self.running & issues & self.read.ready),
+        ]
+        with m.If(self.starting | self.stepping):
+            m.d.sync += opening.eq(self.starting | pixel_ends)
+
+        rest = Signal(range(DIVIDER_LATENCY + 1))
+        with m.FSM():
+            with m.State("waiting"):
+                with m.If(rest != 0):
+                    m.d.sync += rest.eq(rest - self.pixel.ready)  # from the last kernel set of the last pixel
+                with m.Elif(self.command.valid & self.passes.valid):
+                    m.d.sync += self.starting.eq(1)
+                    m.next = "starting"
+            with m.State("starting"):
+                m.d.sync += [self.starting.eq(0), self.running.eq(1)]
+                m.next = "running"
+            with m.State("running"), m.If(self.stepping & pass_ends):
+                m.d.sync += self.running.eq(0)
+                m.next = "retiring"
+            with m.State("retiring"):
+                m.d.comb += [self.passes.ready.eq(1), self.command.ready.eq(header.final)]
+                # Later results must not overtake those in the divider.
+                m.d.sync += rest.eq(Mux(divides(layer.function), DIVIDER_LATENCY, 0))
+                m.next = "waiting"
+
+        self._source_addresses(m)
+        self._result_addresses(m, self.stepping & pixel_ends)
+        out = self.pixel.payload
+        m.d.comb += [
+            shift.valid.eq(self.stepping),
+            shift.wide.eq(layer.wide),
+            shift.by_max.eq(layer.reduction == Reduction.MAX),
+            shift.opens.eq(opening),
+            shift.issues.eq(issues),
+            shift.taps.eq(header.taps),
+            shift.height.eq(self.tile.height),
+            shift.width.eq(self.tile.width),
+            out.kernel_sets.eq(header.groups),
+            out.lanes.eq(header.lanes),
+            out.target_step.eq(layer.target_group_step),
+            out.revisited.eq(summing),
+            out.uop.first.eq(header.first & (opening | ~summing)),
+            out.uop.last.eq(header.last & pixel_ends),
+            out.advance.eq(Mux(pass_ends, header.advance, 0)),
+            out.uop.release.eq(pass_ends & header.release),
+            out.uop.completes.eq(pass_ends & header.final),
+            out.uop.read_operand.eq(header.last & pixel_ends & layer.use_operand),
+            out.uop.skip.eq(layer.target_lane_skip),
+            out.uop.function.eq(layer.function),
+            out.uop.table.eq(layer.table),
+            out.uop.merge.by_max.eq(layer.subsample_max),
+            out.uop.merge.shift.eq(layer.subsample_shift),
+        ]
+        return m
+
+    def _source_addresses(self, m: Module) -> None:
+        layer, tile, header = self.layer, self.tile, self.header
+        bits = self.machine.address_bits
+        place = data.StructLayout(
+            {"address": bits, "x": self.shift.x.shape(), "y": signed(len(self.shift.y))}
+        )
+        here, pool, origin, column = (
+            Signal(place, name=name, reset_less=True) for name in ("here", "pool", "origin", "column")
+        )
+        m.d.comb += [self.read.payload.eq(here.address), self.shift.x.eq(here.x), self.shift.y.eq(here.y)]
+
+        def moved(start: Any, address: Any, x: Any, y: Any, name: str) -> Any:
+            result = Signal(place, name=name)
+            m.d.comb += [
+                result.address.eq(start.address + address),
+                result.x.eq(start.x + x),
+                result.y.eq(start.y + y),
+            ]
+            return result
+
+        corner = Signal(place)
+        m.d.comb += [corner.address.eq(tile.source), corner.x.eq(tile.left), corner.y.eq(tile.top)]
+        first = Signal(place, reset_less=True)
+        m.d.sync += first.eq(moved(corner, header.source, header.left, header.top, "pass_corner"))
+        next_read = moved(here, layer.read_step, WIDE_READ * layer.read_across, layer.read_rows, "next_read")
+        next_pool = moved(pool, layer.fold_step, layer.fold_step, 0, "next_pool")
+        next_row = moved(origin, layer.row_step, 0, layer.stride, "next_row")
+        next_column = moved(column, layer.column_step, layer.column_step, 0, "next_column")
+
+        depth, slides = Signal(12, reset_less=True, name="depth"), Signal(reset_less=True, name="slides")
+        m.d.sync += [
+            depth.eq(Mux(layer.reduction == Reduction.CONVOLVE, header.reads, layer.fold_rows)),
+            slides.eq(header.slide != 0),
+        ]
+        new_pool = self.reads.start(depth)
+        ends, one_column = self.pixel_ends, layer.fold_columns == 1
+        new_pixel = [
+            *new_pool,
+            *self.pool_columns.start(layer.fold_columns),
+            ends.eq(one_column & (depth == 1)),
+        ]
+        new_column = [*new_pixel, *self.rows.start(tile.rows)]
+        with m.If(self.starting):
+            m.d.sync += [Cat(here, pool, origin, column).eq(first.as_value().replicate(4))]
+            m.d.sync += [*new_column, *self.columns.start(tile.columns)]
+        with m.Elif(self.stepping):
+            with m.If(~self.reads.last):
+                m.d.sync += [here.eq(next_read), self.reads.step()]
+                m.d.sync += ends.eq(self.pool_columns.last & self.reads.next_is_last)
+            with m.Elif(~self.pool_columns.last):
+                m.d.sync += [here.eq(next_pool), pool.eq(next_pool), self.pool_columns.step(), new_pool]
+                m.d.sync += ends.eq(self.pool_columns.next_is_last & (depth == 1))
+            with m.Elif(~self.rows.last):
+                m.d.sync += [
+                    *(each.eq(next_row) for each in (here, pool, origin)),
+                    self.rows.step(),
+                    new_pixel,
+                ]
+                with m.If(slides):
+                    m.d.sync += [here.eq(next_read), self.reads.start(header.slide)]
+                    m.d.sync += ends.eq(one_column & (header.slide == 1))
+            with m.Else():
+                m.d.sync += [Cat(here, pool, origin, column).eq(next_column.as_value().replicate(4))]
+                m.d.sync += [self.columns.step(), new_column]
+
+    def _result_addresses(self, m: Module, advancing: Any) -> None:
+        layer, tile, header, uop = self.layer, self.tile, self.header, self.pixel.payload.uop
+        bits = self.machine.address_bits
+        target, target_column, operand, operand_column = (
+            Signal(bits, name=name, reset_less=True)
+            for name in ("target", "target_column", "operand", "operand_column")
+        )
+        accumulator = Signal.like(uop.accumulator)
+        merge_index = Signal.like(uop.merge.index)
+        merge_rows, merge_columns = Loop(3, "merge_rows"), Loop(3, "merge_columns")
+        opens_rows, opens_columns = Signal(name="opens_rows"), Signal(name="opens_columns")
+        halo_rows = Signal.like(tile.quiet_rows)
+        halo_columns = Signal.like(tile.quiet_columns)
+        m.d.comb += [
+            uop.target.eq(target),
+            uop.operand.eq(operand),
+            uop.accumulator.eq(accumulator),
+            uop.halo.eq(halo_rows.any() | halo_columns.any()),
+            uop.merge.index.eq(merge_index),
+            uop.merge.first.eq(opens_rows & opens_columns),
+            uop.merge.last.eq(merge_rows.last & merge_columns.last),
+        ]
+        next_target = target_column + layer.target_column_step
+        next_operand = operand_column + layer.operand_column_step
+        new_rows = [merge_rows.start(layer.subsample_rows), opens_rows.eq(1)]
+        new_columns = [merge_columns.start(layer.subsample_columns), opens_columns.eq(1)]
+        new_column = [*new_rows, merge_index.eq(0), halo_rows.eq(tile.quiet_rows)]
+        with m.If(self.starting):
+            m.d.sync += [*new_column, *new_columns, accumulator.eq(0), halo_columns.eq(tile.quiet_columns)]
+            m.d.sync += [address.eq(tile.target + header.target) for address in (target, target_column)]
+            m.d.sync += [address.eq(tile.operand + header.operand) for address in (operand, operand_column)]
+        with m.Elif(advancing):
+            m.d.sync += accumulator.eq(accumulator + header.groups)
+            with m.If(~self.rows.last):
+                m.d.sync += operand.eq(operand + layer.operand_row_step)
+                m.d.sync += halo_rows.eq(halo_rows - halo_rows.any())
+                with m.If(merge_rows.last):
+                    m.d.sync += [*new_rows, target.eq(target + layer.target_row_step)]
+                    m.d.sync += merge_index.eq(merge_index + header.groups)
+                with m.Else():
+                    m.d.sync += [merge_rows.step(), opens_rows.eq(0)]
+            with m.Else():
+                m.d.sync += [*new_column, halo_columns.eq(halo_columns - halo_columns.any())]
+                m.d.sync += [each.eq(next_operand) for each in (operand, operand_column)]
+                with m.If(merge_columns.last):
+                    m.d.sync += [*new_columns, target.eq(next_target), target_column.eq(next_target)]
+                with m.Else():
+                    m.d.sync += [merge_columns.step(), opens_columns.eq(0), target.eq(target_column)]

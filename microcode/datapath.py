@@ -1,0 +1,51 @@
+"""The datapath that all machines share: its window, its buffers and its pipeline.
+
+The hardware, the scheduler's costs, the fingerprint and docs/commands.md derive from these entries.
+"""
+
+from cnp.microcode.arithmetic import ACTIVATION_BITS
+
+SIDE = 7  # taps in a DSP cascade, cascades in a convolver, and words in a narrow read
+TAPS = SIDE * SIDE  # words in the window, and multipliers in a convolver
+WIDE_READ = 16  # words in a wide read
+WIDE_READS = TAPS // WIDE_READ  # wide reads that the window holds
+# The tap that a word occupies, by [reads since it came][its place in the read]. The seven chains
+# of narrow reads run along the chains of wide ones, so that few taps need a multiplexer.
+WIDE_TAPS = tuple(tuple(range(age * WIDE_READ, (age + 1) * WIDE_READ)) for age in range(WIDE_READS))
+NARROW_TAPS = (
+    *(taps[:SIDE] for taps in WIDE_TAPS),
+    *(taps[SIDE : 2 * SIDE] for taps in WIDE_TAPS),
+    (*(tap for taps in WIDE_TAPS for tap in taps[2 * SIDE :]), TAPS - 1),
+)
+
+WEIGHT_BUFFER_DEPTH = 32  # entries, each with the weights of one kernel set for one pass
+WEIGHT_FIFO_BEATS = 512  # bus beats of weights that are read ahead of the weight buffer
+PASS_QUEUE_DEPTH = 16  # passes whose weights are loaded, and that wait for their turn
+ACCUMULATOR_DEPTH = 1024  # partial sums in each lane
+SUBSAMPLE_DEPTH = 128  # unfinished subsampled results in each lane
+TABLES = 2  # function tables
+QUEUE_DEPTH = 16  # commands that wait for each unit
+CACHE_BYTES = 4096  # of the sequencer's cache
+BURST_BEATS = 16  # beats in the longest burst
+OUTSTANDING_BURSTS = 8  # bursts in flight, in each direction
+
+READ_LATENCY = 6  # clocks from a read of the scratchpad to its words
+WRITE_LATENCY = 3  # clocks from a write of results to the banks' write ports
+ISSUE_LATENCY = 1  # clocks from a window's last read to its first uop
+WINDOW_LATENCY = READ_LATENCY + 3  # clocks from that read to the word at tap 0
+CASCADE_LATENCY = SIDE + 2  # clocks from tap 0 to the adder tree, where the addend joins
+CONVOLVER_LATENCY = CASCADE_LATENCY + 3  # clocks from tap 0 to the sum
+ACCUMULATOR_LEAD = 2  # clocks by which an accumulator's address comes before the sum
+ACCUMULATOR_LATENCY = 1  # clocks from the sum to the total
+SHIFTER_LATENCY = 3  # clocks from the total to the function's argument
+FUNCTION_LATENCY = 4  # clocks from the argument to the function's result
+DIVIDER_LATENCY = ACTIVATION_BITS + 3  # clocks from the divider's inputs to a quotient or a root
+CLIPPER_LATENCY = 2  # clocks from the result to the clipped activation
+SUBSAMPLER_LATENCY = 3  # clocks from the activation to its write
+TOKEN_LATENCY = 4  # clocks from a command's end to the first read of a CONVOLVE that waits for it
+PASS_GAP = 3  # idle clocks between two passes; DIVIDER_LATENCY more after one that divides
+
+REVISIT_CLOCKS = ACCUMULATOR_LEAD + ACCUMULATOR_LATENCY + 1  # least clocks between two sums for one address
+TOTAL_LATENCY = WINDOW_LATENCY + CONVOLVER_LATENCY + ACCUMULATOR_LATENCY  # clocks from a read to its total
+RELEASE_LATENCY = TOTAL_LATENCY + SHIFTER_LATENCY + FUNCTION_LATENCY  # from it until its weights are free
+DONE_LATENCY = RELEASE_LATENCY + CLIPPER_LATENCY + SUBSAMPLER_LATENCY + WRITE_LATENCY  # from it to `done`
