@@ -26,7 +26,7 @@ TARGET = "arty-a7-35"
 PART = "LFE5U-85F-6BG381"
 PART_OPTIONS = "--85k --speed 6 --package CABGA381"
 AIM_MHZ = 100
-DENSITY = 0.6  # packed more tightly, the ring's LUT RAMs leave the router too few wires
+DENSITY = 0.6  # packed more tightly, the weight buffer leaves the router too few wires
 WRAPPER = "cnp_on_four_pins"
 STAGES = (
     f"--json netlist.json --placer-heap-beta {DENSITY} --no-route --write placed.json --log place.log",

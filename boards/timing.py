@@ -21,11 +21,7 @@ class TimingPath:
 def slowest_paths(netlist: Netlist) -> list[TimingPath]:
     """The slowest path into each register, memory and multiplier; the worst comes first."""
     ends = [
-        (
-            netlist.arrivals[net] + cell.model.setups[pin],
-            _label(cell),
-            net,
-        )
+        (netlist.arrivals[net] + cell.model.setups[pin], _label(cell), net)
         for cell in netlist.cells
         for pin, net in cell.inputs.items()
         if pin in cell.model.setups and net in netlist.arrivals

@@ -3,13 +3,13 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import data, stream
+from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl.dispatch import CONVOLVE
 from cnp.hdl.divider import divides
 from cnp.hdl.issue import pixel
-from cnp.hdl.parts import Block, Loop, layout, taken
+from cnp.hdl.parts import Block, Loop, layout, struct, taken
 from cnp.hdl.scratchpad import read_request
 from cnp.hdl.window import window_read
 from cnp.microcode.arithmetic import Reduction
@@ -112,9 +112,7 @@ class AddressGenerator(Block):
     def _source_addresses(self, m: Module) -> None:
         layer, tile, header = self.layer, self.tile, self.header
         bits = self.machine.address_bits
-        place = data.StructLayout(
-            {"address": bits, "x": self.shift.x.shape(), "y": signed(len(self.shift.y))}
-        )
+        place = struct(address=bits, x=self.shift.x.shape(), y=signed(len(self.shift.y)))
         here, pool, origin, column = (
             Signal(place, name=name, reset_less=True) for name in ("here", "pool", "origin", "column")
         )

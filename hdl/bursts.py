@@ -7,21 +7,19 @@ from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
-from cnp.hdl.parts import Block, Loop, layout, taken
+from cnp.hdl.parts import Block, Loop, layout, struct, taken
 from cnp.microcode.commands import OFFSET_BITS, TRANSFER, Element
 from cnp.microcode.machine import Machine
 
 
 def placement(machine: Machine) -> data.StructLayout:
     """Where the bytes of a burst belong on chip."""
-    return data.StructLayout(
-        {
-            "address": machine.address_bits,  # of the first beat's byte 0, even if that is left out
-            "first_byte": range(machine.beat_bytes),  # in the first beat
-            "last_byte": range(machine.beat_bytes),  # in the last beat
-            "element": TRANSFER["element"].bits,
-            "final": 1,  # of its command
-        }
+    return struct(
+        address=machine.address_bits,  # of the first beat's byte 0, even if that is left out
+        first_byte=range(machine.beat_bytes),  # in the first beat
+        last_byte=range(machine.beat_bytes),  # in the last beat
+        element=TRANSFER["element"].bits,
+        final=1,  # of its command
     )
 
 
@@ -37,7 +35,7 @@ class BurstSplitter(Block):
     """A DMA's loops over slices and rows. A burst in 3 clocks; none crosses an aligned block."""
 
     def __init__(self, machine: Machine) -> None:
-        piece = data.StructLayout({"burst": bus.BURST, "placement": placement(machine)})
+        piece = struct(burst=bus.BURST, placement=placement(machine))
         super().__init__(
             machine,
             command=In(stream.Signature(layout(TRANSFER))),  # held until its last burst
@@ -48,7 +46,7 @@ class BurstSplitter(Block):
         m = Module()
         machine, command, out = self.machine, self.command.payload, self.o.payload
         beat_bits, block_bits = machine.beat_bytes.bit_length() - 1, machine.burst_bytes.bit_length() - 1
-        place = data.StructLayout({"dram": OFFSET_BITS, "chip": machine.address_bits})
+        place = struct(dram=OFFSET_BITS, chip=machine.address_bits)
         slice_, row, here = (Signal(place, name=name, reset_less=True) for name in ("slice", "row", "here"))
         rows, slices = Loop(len(command.runs), "rows"), Loop(len(command.sheets), "slices")
         left = Signal.like(command.length, reset_less=True)

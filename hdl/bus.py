@@ -3,6 +3,7 @@
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from cnp.hdl.parts import struct
 from cnp.microcode import registers
 from cnp.microcode.commands import Region
 from cnp.microcode.datapath import BURST_BEATS
@@ -10,12 +11,10 @@ from cnp.microcode.datapath import BURST_BEATS
 ALIGNMENT_BITS = registers.REGION_ALIGNMENT.bit_length() - 1
 
 # A burst stays inside one aligned block of BURST_BEATS beats. `address` is a region and an offset.
-BURST = data.StructLayout({"address": 32, "extra_beats": range(BURST_BEATS)})
+BURST = struct(address=32, extra_beats=range(BURST_BEATS))
 
 # In units of REGION_ALIGNMENT.
-REGIONS = data.ArrayLayout(
-    data.StructLayout({"base": 32 - ALIGNMENT_BITS, "size": 32 - ALIGNMENT_BITS}), len(Region)
-)
+REGIONS = data.ArrayLayout(struct(base=32 - ALIGNMENT_BITS, size=32 - ALIGNMENT_BITS), len(Region))
 
 
 def _channel(prefix: str, forward: bool, **payload: int) -> dict[str, wiring.Member]:
@@ -56,13 +55,13 @@ AXI_LITE = wiring.Signature(
 
 def dram_reader(bits: int) -> wiring.Signature:
     """A unit's side: bursts go out, and their beats come back in order."""
-    beat = data.StructLayout({"data": bits, "last": 1})
+    beat = struct(data=bits, last=1)
     return wiring.Signature({"burst": Out(stream.Signature(BURST)), "beat": In(stream.Signature(beat))})
 
 
 def dram_writer(bits: int) -> wiring.Signature:
     """A unit's side. `stored` pulses when a burst sent with `notify` has been answered."""
-    beat = data.StructLayout({"data": bits, "strobes": bits // 8})
+    beat = struct(data=bits, strobes=bits // 8)
     return wiring.Signature(
         {
             "burst": Out(stream.Signature(BURST)),

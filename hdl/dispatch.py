@@ -7,7 +7,7 @@ from amaranth.hdl import ShapeLike
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl.parts import Queue, layout, taken
+from cnp.hdl.parts import Queue, layout, struct, taken
 from cnp.hdl.sequencer import PORT_WRITE
 from cnp.microcode.commands import DISPATCH, LAYER, PORT_WORD, TILE, TRANSFER, UNITS, Opcode, wait_field
 from cnp.microcode.datapath import QUEUE_DEPTH
@@ -15,7 +15,7 @@ from cnp.microcode.record import Record
 
 COUNT_BITS = 16
 COUNTS = data.ArrayLayout(COUNT_BITS, len(UNITS))
-CONVOLVE = data.StructLayout({"layer": layout(LAYER), "tile": layout(TILE)})
+CONVOLVE = struct(layer=layout(LAYER), tile=layout(TILE))
 WEIGHT_STREAM = data.StructLayout({name: TILE[name].bits for name in ("weights", "beats")})
 
 
@@ -30,7 +30,7 @@ class CommandQueue(wiring.Component):
     """Queues commands, and offers each once the units have completed as many as it waits for."""
 
     def __init__(self, shape: ShapeLike) -> None:
-        self.item = data.StructLayout({"command": shape, "waits": COUNTS})
+        self.item = struct(command=shape, waits=COUNTS)
         super().__init__(
             {
                 "i": In(stream.Signature(self.item)),  # with the counts that it waits for
@@ -113,9 +113,8 @@ class Dispatcher(wiring.Component):
         }
         for index, unit in enumerate(UNITS):
             outlet = getattr(self, unit.name.lower())
-            m.submodules[f"{unit.name.lower()}_queue"] = queue = CommandQueue(
-                len(_queued_bits(outlet.payload))
-            )
+            queue = CommandQueue(len(_queued_bits(outlet.payload)))
+            m.submodules[f"{unit.name.lower()}_queue"] = queue
             distance = dispatch[wait_field(unit)]
             m.d.sync += waits[index].eq(dispatched[index] - Cat(distance, distance == 0) + 1)
             m.d.comb += [

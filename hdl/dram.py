@@ -3,11 +3,11 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
-from cnp.hdl.parts import Queue, register, taken
+from cnp.hdl.parts import Queue, register, struct, taken
 from cnp.microcode.commands import OFFSET_BITS, WRITABLE, Region
 from cnp.microcode.datapath import BURST_BEATS, OUTSTANDING_BURSTS
 
@@ -20,7 +20,7 @@ class AddressTranslator(wiring.Component):
 
     def __init__(self, allowed: tuple[Region, ...], tag_bits: int) -> None:
         self.allowed = allowed
-        self.item = data.StructLayout({"burst": bus.BURST, "tag": tag_bits})
+        self.item = struct(burst=bus.BURST, tag=tag_bits)
         super().__init__(
             {
                 "regions": In(bus.REGIONS),  # where each lies, and its size
@@ -118,7 +118,7 @@ class ReadPort(wiring.Component):
         axi, clients = self.axi, self.clients
         m.submodules.translator = translator = AddressTranslator(tuple(Region), tag_bits=2)
         m.submodules.owners = owners = Queue(2, OUTSTANDING_BURSTS)
-        beat = data.StructLayout({"data": self.bits, "last": 1, "owner": 2})
+        beat = struct(data=self.bits, last=1, owner=2)
         m.submodules.beats = beats = Queue(beat, 4)
         m.d.comb += [
             translator.regions.eq(self.regions),
@@ -184,9 +184,8 @@ class WritePort(wiring.Component):
 
         sent, answered = taken(translator.o), axi.bvalid & axi.bready
         outstanding = _count_outstanding(m, sent, answered)
-        _send_addresses(
-            m, axi, "aw", translator.o, lengths.i.ready & (outstanding != OUTSTANDING_BURSTS), self.bits
-        )
+        room = lengths.i.ready & (outstanding != OUTSTANDING_BURSTS)
+        _send_addresses(m, axi, "aw", translator.o, room, self.bits)
         m.d.comb += [
             translator.regions.eq(self.regions),
             translator.halt.eq(self.halt),

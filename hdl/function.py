@@ -3,12 +3,12 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, signed
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl.convolver import SUM
-from cnp.hdl.parts import ACTIVATION, Delays, register
+from cnp.hdl.parts import ACTIVATION, Delays, register, struct
 from cnp.microcode.arithmetic import (
     ACTIVATION_BITS,
     ARGUMENT_BITS,
@@ -23,8 +23,8 @@ from cnp.microcode.datapath import TABLES
 ARGUMENT = signed(ARGUMENT_BITS)
 RESULT = signed(ARGUMENT_BITS + 2)
 FUNCTION = range(len(Function))
-SEGMENT = data.StructLayout({"start": ACTIVATION, "rise": ACTIVATION})
-TABLE_WRITE = data.StructLayout({"enable": 1, "index": range(TABLES * TABLE_SEGMENTS), "segment": SEGMENT})
+SEGMENT = struct(start=ACTIVATION, rise=ACTIVATION)
+TABLE_WRITE = struct(enable=1, index=range(TABLES * TABLE_SEGMENTS), segment=SEGMENT)
 
 
 class Shifter(wiring.Component):

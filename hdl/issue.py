@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl.parts import Block, Loop, taken
+from cnp.hdl.parts import Block, Loop, struct, taken
 from cnp.hdl.subsampler import MERGE
 from cnp.hdl.weight_buffer import SLOT
 from cnp.microcode.commands import LAYER, PASS
@@ -16,38 +16,34 @@ from cnp.microcode.machine import Machine
 
 def uop(machine: Machine) -> data.StructLayout:
     """One clock's work of the convolvers: the control word that travels down the pipeline with the data."""
-    return data.StructLayout(
-        {
-            "slot": SLOT,  # its entry in the weight buffer
-            "accumulator": range(ACCUMULATOR_DEPTH),
-            "first": 1,  # start the sums from zero
-            "last": 1,  # post-process them
-            "release": 1,  # the weight buffer entry is not needed again
-            "completes": 1,  # the command ends here
-            "read_operand": 1,
-            "operand": machine.address_bits,
-            "function": LAYER["function"].bits,
-            "table": LAYER["table"].bits,
-            "halo": 1,  # an earlier tile has counted its saturations
-            "merge": MERGE,
-            "mask": machine.lanes,  # the lanes in use
-            "target": machine.address_bits,
-            "skip": LAYER["target_lane_skip"].bits,
-        }
+    return struct(
+        slot=SLOT,  # its entry in the weight buffer
+        accumulator=range(ACCUMULATOR_DEPTH),
+        first=1,  # start the sums from zero
+        last=1,  # post-process them
+        release=1,  # the weight buffer entry is not needed again
+        completes=1,  # the command ends here
+        read_operand=1,
+        operand=machine.address_bits,
+        function=LAYER["function"].bits,
+        table=LAYER["table"].bits,
+        halo=1,  # an earlier tile has counted its saturations
+        merge=MERGE,
+        mask=machine.lanes,  # the lanes in use
+        target=machine.address_bits,
+        skip=LAYER["target_lane_skip"].bits,
     )
 
 
 def pixel(machine: Machine) -> data.StructLayout:
     """A whole window, with the uop of its first kernel set, less the slot and the mask."""
-    return data.StructLayout(
-        {
-            "uop": uop(machine),
-            "kernel_sets": PASS["groups"].bits,
-            "lanes": PASS["lanes"].bits,
-            "target_step": machine.address_bits,
-            "advance": SLOT,  # from its first slot to that of the next
-            "revisited": 1,  # the next window adds to the same accumulators
-        }
+    return struct(
+        uop=uop(machine),
+        kernel_sets=PASS["groups"].bits,
+        lanes=PASS["lanes"].bits,
+        target_step=machine.address_bits,
+        advance=SLOT,  # from its first slot to that of the next
+        revisited=1,  # the next window adds to the same accumulators
     )
 
 

@@ -31,6 +31,10 @@ def block_name(block: object) -> str:
     return re.sub(r"(?<=.)(?=[A-Z])", "_", type(block).__name__).lower()
 
 
+def struct(**fields: ShapeLike) -> data.StructLayout:
+    return data.StructLayout(fields)
+
+
 def activations(count: int) -> data.ArrayLayout:
     return data.ArrayLayout(ACTIVATION, count)
 

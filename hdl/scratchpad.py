@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl.parts import ACTIVATION, Block, Delays, activations, register
+from cnp.hdl.parts import ACTIVATION, Block, Delays, activations, register, struct
 from cnp.microcode.machine import Machine
 
 STORE_PATIENCE = 2  # clocks for which a STORE waits before it comes ahead of the window
@@ -20,16 +20,12 @@ def read_request(machine: Machine) -> wiring.Signature:
 def result_write(machine: Machine) -> data.StructLayout:
     """Lane n goes to address + n * (1 + banks * skip): a different bank for each."""
     lanes = machine.lanes
-    return data.StructLayout(
-        {"address": machine.address_bits, "skip": 12, "mask": lanes, "words": activations(lanes)}
-    )
+    return struct(address=machine.address_bits, skip=12, mask=lanes, words=activations(lanes))
 
 
 def load_write(machine: Machine) -> data.StructLayout:
     lanes = machine.beat_words
-    return data.StructLayout(
-        {"address": machine.address_bits, "mask": lanes, "words": activations(lanes), "notify": 1}
-    )
+    return struct(address=machine.address_bits, mask=lanes, words=activations(lanes), notify=1)
 
 
 def _rotate(items: list[Value], amount: Value, stride: int = 1) -> list[Value]:

@@ -3,17 +3,17 @@
 from typing import Any
 
 from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, ResetSignal, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import Out
 
 from cnp.hdl import bus
 from cnp.hdl.cache import Cache
-from cnp.hdl.parts import Block, register, taken
+from cnp.hdl.parts import Block, register, struct, taken
 from cnp.microcode.commands import OFFSET_BITS, STACK_BASE, STACK_BYTES
 from cnp.microcode.machine import Machine
 
 CPU = "cnp_picorv32"
-PORT_WRITE = data.StructLayout({"word": 5, "value": 32})
+PORT_WRITE = struct(word=5, value=32)
 
 
 class Sequencer(Block):

@@ -3,12 +3,12 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
 from cnp.hdl.bursts import BurstSplitter, byte_mask, placement
-from cnp.hdl.parts import Block, Delays, Queue, activations, layout, taken
+from cnp.hdl.parts import Block, Delays, Queue, activations, layout, struct, taken
 from cnp.hdl.scratchpad import read_request
 from cnp.microcode.commands import TRANSFER, Element
 from cnp.microcode.datapath import READ_LATENCY, WIDE_READ
@@ -33,16 +33,14 @@ class StoreDma(Block):
         m = Module()
         machine, dram = self.machine, self.dram
         word_beats, byte_beats = WIDE_READ // machine.beat_words, WIDE_READ // machine.beat_bytes
-        cut = data.StructLayout(
-            {
-                "extra_beats": range(word_beats),
-                "first_byte": range(machine.beat_bytes),
-                "last_byte": range(machine.beat_bytes),
-                "is_byte": 1,
-            }
+        cut = struct(
+            extra_beats=range(word_beats),
+            first_byte=range(machine.beat_bytes),
+            last_byte=range(machine.beat_bytes),
+            is_byte=1,
         )
         m.submodules.burst_splitter = bursts = BurstSplitter(machine)
-        queued = data.StructLayout({"words": activations(WIDE_READ), "cut": cut})
+        queued = struct(words=activations(WIDE_READ), cut=cut)
         m.submodules.lines = lines = Queue(queued, READS_AHEAD)
         wiring.connect(m, wiring.flipped(self.command), bursts.command)
 

@@ -3,19 +3,17 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal, signed
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cnp.hdl.function import RESULT
-from cnp.hdl.parts import ACTIVATION, LUT_RAM, register
+from cnp.hdl.parts import ACTIVATION, LUT_RAM, register, struct
 from cnp.microcode.arithmetic import ACTIVATION_BITS, MAX_SUBSAMPLE, average_shift
 from cnp.microcode.datapath import SUBSAMPLE_DEPTH
 
 MOST_SHIFT = average_shift(MAX_SUBSAMPLE**2)
-MERGE = data.StructLayout(
-    {"index": range(SUBSAMPLE_DEPTH), "first": 1, "last": 1, "by_max": 1, "shift": range(MOST_SHIFT + 1)}
-)
+MERGE = struct(index=range(SUBSAMPLE_DEPTH), first=1, last=1, by_max=1, shift=range(MOST_SHIFT + 1))
 
 
 class Clipper(wiring.Component):

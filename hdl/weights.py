@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from cnp.hdl import bus
 from cnp.hdl.dispatch import WEIGHT_STREAM
-from cnp.hdl.parts import Block, Loop, Queue, layout, taken
+from cnp.hdl.parts import Block, Loop, Queue, layout, struct, taken
 from cnp.microcode.commands import OFFSET_BITS, PASS
 from cnp.microcode.datapath import BURST_BEATS, PASS_QUEUE_DEPTH, TAPS, WEIGHT_BUFFER_DEPTH, WEIGHT_FIFO_BEATS
 from cnp.microcode.machine import Machine
@@ -17,9 +17,7 @@ from cnp.microcode.machine import Machine
 def weight_write(machine: Machine) -> data.StructLayout:
     """One beat of an entry. The channels' constants start after the beats of all 49 taps."""
     beats = machine.weight_beats(TAPS) + machine.constant_beats
-    return data.StructLayout(
-        {"enable": 1, "slot": range(WEIGHT_BUFFER_DEPTH), "beat": range(beats), "data": machine.bus_bits}
-    )
+    return struct(enable=1, slot=range(WEIGHT_BUFFER_DEPTH), beat=range(beats), data=machine.bus_bits)
 
 
 class WeightFetcher(Block):

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl.parts import ACTIVATION, Block, Delays, activations, register
+from cnp.hdl.parts import ACTIVATION, Block, Delays, activations, register, struct
 from cnp.microcode.commands import PASS, TILE
 from cnp.microcode.datapath import NARROW_TAPS, READ_LATENCY, SIDE, TAPS, WIDE_READ, WIDE_TAPS
 from cnp.microcode.machine import Machine
@@ -14,19 +14,17 @@ from cnp.microcode.machine import Machine
 
 def window_read(machine: Machine) -> data.StructLayout:
     """A read on its way from the scratchpad. Words outside `height` and `width` are padding."""
-    return data.StructLayout(
-        {
-            "valid": 1,
-            "wide": 1,
-            "by_max": 1,  # keep the greater of each word and the one before, unless this read `opens`
-            "opens": 1,
-            "issues": 1,  # this read completes a window, which goes to the convolvers
-            "taps": PASS["taps"].bits,
-            "x": signed(TILE["left"].bits),
-            "y": signed(TILE["top"].bits),
-            "width": machine.address_bits + 1,
-            "height": TILE["height"].bits,
-        }
+    return struct(
+        valid=1,
+        wide=1,
+        by_max=1,  # keep the greater of each word and the one before, unless this read `opens`
+        opens=1,
+        issues=1,  # this read completes a window, which goes to the convolvers
+        taps=PASS["taps"].bits,
+        x=signed(TILE["left"].bits),
+        y=signed(TILE["top"].bits),
+        width=machine.address_bits + 1,
+        height=TILE["height"].bits,
     )
 
 

@@ -34,7 +34,7 @@ WRITE_LATENCY = 3  # clocks from a write of results to the banks' write ports
 ISSUE_LATENCY = 1  # clocks from a window's last read to its first uop
 WINDOW_LATENCY = READ_LATENCY + 3  # clocks from that read to the word at tap 0
 CASCADE_LATENCY = SIDE + 2  # clocks from tap 0 to the adder tree, where the addend joins
-CONVOLVER_LATENCY = CASCADE_LATENCY + 3  # clocks from tap 0 to the sum
+CONVOLVER_LATENCY = CASCADE_LATENCY + 3  # clocks from tap 0 to the sum: the cascade, then the tree
 ACCUMULATOR_LEAD = 2  # clocks by which an accumulator's address comes before the sum
 ACCUMULATOR_LATENCY = 1  # clocks from the sum to the total
 SHIFTER_LATENCY = 3  # clocks from the total to the function's argument
@@ -47,5 +47,5 @@ PASS_GAP = 3  # idle clocks between two passes; DIVIDER_LATENCY more after one t
 
 REVISIT_CLOCKS = ACCUMULATOR_LEAD + ACCUMULATOR_LATENCY + 1  # least clocks between two sums for one address
 TOTAL_LATENCY = WINDOW_LATENCY + CONVOLVER_LATENCY + ACCUMULATOR_LATENCY  # clocks from a read to its total
-RELEASE_LATENCY = TOTAL_LATENCY + SHIFTER_LATENCY + FUNCTION_LATENCY  # from it until its weights are free
-DONE_LATENCY = RELEASE_LATENCY + CLIPPER_LATENCY + SUBSAMPLER_LATENCY + WRITE_LATENCY  # from it to `done`
+RELEASE_LATENCY = TOTAL_LATENCY + SHIFTER_LATENCY + FUNCTION_LATENCY  # from a read until its entry is free
+DONE_LATENCY = RELEASE_LATENCY + CLIPPER_LATENCY + SUBSAMPLER_LATENCY + WRITE_LATENCY  # from a read to `done`

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from cnp.microcode import arithmetic, commands, datapath, registers
 from cnp.microcode.commands import ADDRESS_BITS
 from cnp.microcode.datapath import BURST_BEATS, TAPS, WIDE_READ
-from cnp.microcode.datapath import NARROW_TAPS as NARROW_TAPS  # docs/commands.md shows these two here
+from cnp.microcode.datapath import NARROW_TAPS as NARROW_TAPS  # released docs show these two here
 from cnp.microcode.datapath import WIDE_TAPS as WIDE_TAPS
 from cnp.microcode.errors import CnpError
 from cnp.microcode.record import WORD_BITS, Record

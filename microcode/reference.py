@@ -35,7 +35,7 @@ A weight stream starts at a multiple of {registers.REGION_ALIGNMENT} bytes.
 Each pass is a `pass` record and, if it is fresh, an entry for each kernel set: the 16-bit weights of the
 taps in use, tap by tap and convolver by convolver, padded to a bus beat, and in a last pass a `channel`
 record for each lane.
-`WIDE_TAPS` and `NARROW_TAPS` in `microcode/machine.py` say which word each tap sees.
+`WIDE_TAPS` and `NARROW_TAPS` in `microcode/datapath.py` say which word each tap sees.
 """
 REGISTERS = "## Registers\n\nAll have 32 bits. Other addresses get DECERR. START clears the counters.\n"
 FAULTS = "## Faults\n\nThe first ends the run: open bursts finish, writing nothing more, and DONE is set.\n"

@@ -131,12 +131,8 @@ def test_a_new_board_gets_a_new_schedule_and_an_old_one_the_files(monkeypatch, c
 
 
 def test_the_registers_of_the_first_release_stay_where_they_were():
-    assert [OFFSETS[name] for name in ("fingerprint", "program_base", "cycles", "write_beats")] == [
-        4,
-        28,
-        60,
-        92,
-    ]
+    released = {"fingerprint": 4, "program_base": 28, "cycles": 60, "write_beats": 92}
+    assert released.items() <= OFFSETS.items()
 
 
 def test_a_program_with_no_graph_cannot_be_scheduled_again():

@@ -3,18 +3,18 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.boards.arty.lines import LINE_BYTES, LINES, MEMORY_BYTES, OFFSET_BITS, beyond_memory, line_of
 from cnp.boards.arty.packets import PACKETS
 from cnp.boards.serial_protocol import DESCRIPTION, HEADER, SIGNATURE, Space, Trouble
 from cnp.hdl import bus
-from cnp.hdl.parts import taken
+from cnp.hdl.parts import struct, taken
 from cnp.microcode.registers import ADDRESS_BITS
 
 # `serial_protocol.HEADER`, bit by bit.
-HEADER_FIELDS = data.StructLayout({"tag": 16, "space": 7, "write": 1, "extra_bytes": 8, "address": 32})
+HEADER_FIELDS = struct(tag=16, space=7, write=1, extra_bytes=8, address=32)
 WORD_BYTES = 4
 
 

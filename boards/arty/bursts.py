@@ -3,13 +3,13 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cnp.boards.arty.lines import LINE_BITS, LINES, OFFSET_BITS, beyond_memory, line_of
 from cnp.hdl import bus
 from cnp.hdl.host import DECODE_ERROR
-from cnp.hdl.parts import Queue, taken
+from cnp.hdl.parts import Queue, struct, taken
 from cnp.microcode.datapath import BURST_BEATS, OUTSTANDING_BURSTS
 
 
@@ -29,8 +29,8 @@ class BurstReader(wiring.Component):
         m = Module()
         axi, request, reply = self.axi, self.lines.request, self.lines.reply
         first_lane = _lane_of(axi.araddr, self.bits)
-        burst = data.StructLayout({"lane": len(first_lane), "extra_beats": range(BURST_BEATS), "outside": 1})
-        beat = data.StructLayout({"data": self.bits, "last": 1, "outside": 1})
+        burst = struct(lane=len(first_lane), extra_beats=range(BURST_BEATS), outside=1)
+        beat = struct(data=self.bits, last=1, outside=1)
         m.submodules.bursts = bursts = Queue(burst, OUTSTANDING_BURSTS)
         m.submodules.beats = beats = Queue(beat, 4)
 

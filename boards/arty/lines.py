@@ -3,10 +3,10 @@
 from typing import Any
 
 from amaranth import Const, Module, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cnp.hdl.parts import Queue, taken
+from cnp.hdl.parts import Queue, struct, taken
 
 MEMORY_ADDRESS_BITS = 28
 MEMORY_BYTES = 1 << MEMORY_ADDRESS_BITS
@@ -15,9 +15,7 @@ LINE_BITS = 8 * LINE_BYTES
 OFFSET_BITS = LINE_BYTES.bit_length() - 1
 MAX_READS = 49  # in flight; enough to cover the controller's latency and the two clock crossings
 
-REQUEST = data.StructLayout(
-    {"write": 1, "line": MEMORY_ADDRESS_BITS - OFFSET_BITS, "data": LINE_BITS, "strobes": LINE_BYTES}
-)
+REQUEST = struct(write=1, line=MEMORY_ADDRESS_BITS - OFFSET_BITS, data=LINE_BITS, strobes=LINE_BYTES)
 # Only reads are answered. A write counts as done once it is taken, since no later read can pass it.
 LINES = wiring.Signature(
     {"request": Out(stream.Signature(REQUEST)), "reply": In(stream.Signature(LINE_BITS))}

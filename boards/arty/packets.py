@@ -3,19 +3,19 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cnp.boards.arty.uart import BYTES, UNSTOPPABLE_BYTES
 from cnp.boards.serial_protocol import CHECKSUM_BYTES, ESCAPE, FLAG, FLIP
-from cnp.hdl.parts import register, taken
+from cnp.hdl.parts import register, struct, taken
 
 BUFFER_BYTES = 2048
 
 # A packet's bytes, then one item with `end`.
-ITEM = data.StructLayout({"byte": 8, "end": 1})
+ITEM = struct(byte=8, end=1)
 PACKETS = stream.Signature(ITEM)
 
 

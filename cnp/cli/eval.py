@@ -23,10 +23,8 @@ log = logging.getLogger(__name__)
 
 def main(options: Namespace) -> None:
     given = read_model(options.model)
-    preprocessing, classes = (
-        preprocessing_from(options) or given.preprocessing,
-        classes_from(options) or given.classes,
-    )
+    preprocessing = preprocessing_from(options) or given.preprocessing
+    classes = classes_from(options) or given.classes
     data = read_labelled(options.data, model_inputs(given.model), preprocessing, classes)
     if preprocessing_from(options) and not (
         holds_pixels(options.data) or image_files(options.calibrate or [])

@@ -7,7 +7,7 @@ import numpy as np
 
 from cnp.cli.text import print_facts, print_table, program_facts
 from cnp.data.inputs import shape_text
-from cnp.graph.fixed import FixedLayer, FixedTensor
+from cnp.graph.fixed import FixedGraph, FixedLayer
 from cnp.microcode.arithmetic import Function, Reduction
 from cnp.program.file import load_program
 from cnp.program.program import Program, multiply_accumulates
@@ -28,13 +28,8 @@ def main(options: Namespace) -> None:
     print()
     print_table(("Port", "Name", "Type", "Shape", "Calibrated on"), _port_rows(program))
     print()
-    print_table(
-        ("Layer", "Operation", "Result", "Multiplies", "Bits", "Step", "Full scale"),
-        (
-            _layer_row(layer, program.graph.tensors[layer.geometry.target.tensor])
-            for layer in program.graph.layers
-        ),
-    )
+    rows = (_layer_row(layer, program.graph) for layer in program.graph.layers)
+    print_table(("Layer", "Operation", "Result", "Multiplies", "Bits", "Step", "Full scale"), rows)
 
 
 def _stored_facts(program: Program) -> dict[str, str]:
@@ -49,8 +44,8 @@ def _port_rows(program: Program) -> Iterable[tuple[object, ...]]:
             yield role, port.name, port.dtype, shape_text(port.shape), _span(extent) if extent else ""
 
 
-def _layer_row(layer: FixedLayer, target: FixedTensor) -> tuple[object, ...]:
-    geometry = layer.geometry
+def _layer_row(layer: FixedLayer, graph: FixedGraph) -> tuple[object, ...]:
+    geometry, target = layer.geometry, graph.tensors[layer.geometry.target.tensor]
     steps = target.scale[geometry.target.first_channel :][: geometry.channels]
     return (
         layer.name,

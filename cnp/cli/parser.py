@@ -2,12 +2,9 @@
 
 from argparse import Action, ArgumentParser, Namespace
 
-from cnp.cli.options import (
-    add_target,
-)
 from cnp.cli.options.applications import add_detect, add_label, add_read
 from cnp.cli.options.exploring import add_bench, add_eval, add_report, add_sweep
-from cnp.cli.options.hardware import add_selftest, add_synth, add_verilog
+from cnp.cli.options.hardware import add_demo, add_selftest, add_synth, add_verilog
 from cnp.cli.options.programs import add_compile, add_export, add_inspect, add_run, add_verify
 
 
@@ -20,7 +17,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary, add_options in (
-        ("demo", "Compile a LeNet and read handwritten digits with it in the RTL", add_target),
+        ("demo", "Compile a LeNet and read handwritten digits with it in the RTL", add_demo),
         ("compile", "Compile an ONNX model or a description into a program", add_compile),
         ("run", "Run a program in the RTL, on a board or on the NumPy reference", add_run),
         ("inspect", "Show a program's layers, number formats, C source or commands", add_inspect),

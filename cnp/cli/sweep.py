@@ -45,11 +45,9 @@ def main(options: Namespace) -> None:
         return
     rows = [_row(found, point) for point in found.points]
     print_table(list(rows[0]), (list(row.values()) for row in rows))
-    print(
-        f"\nCycles are {'measured in the RTL' if options.measure else 'predicted (--measure runs the RTL)'}.",
-        end=" ",
-    )
-    print(f"Rates are at {found.target.clock_mhz:g} MHz, and the chip is the {printable(found.target.part)}.")
+    how = "measured in the RTL" if options.measure else "predicted (--measure runs the RTL)"
+    clock, part = found.target.clock_mhz, printable(found.target.part)
+    print(f"\nCycles are {how}. Rates are at {clock:g} MHz, and the chip is the {part}.")
     if not options.synth:
         print("The area is a lower bound from the parameters (--synth runs Yosys on the whole core).")
 

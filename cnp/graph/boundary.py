@@ -158,7 +158,7 @@ class Boundary:
 
 
 def open_session(model: bytes) -> Any:
-    """A quiet onnxruntime session on one thread, for a graph that is small or runs once."""
+    """A silent onnxruntime session on one thread, for a graph that is small or runs once."""
     import onnxruntime  # slow to load, and most runs have no use for it
 
     options = onnxruntime.SessionOptions()

@@ -6,7 +6,7 @@ post-processing turns the sums into results. A pair is always (rows, columns).
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,6 +72,16 @@ class Geometry:
     reduction: Reduction = Reduction.CONVOLVE
     operand: View | None = None
     subsample: Subsample = Subsample()
+
+    @classmethod
+    def elementwise(cls, shape: Shape, source: View, target: View, **more: Any) -> "Geometry":
+        """Of a layer that takes each element on its own."""
+        more |= dict.fromkeys(("channels", "source_channels", "groups"), shape.channels)
+        return cls(source=source, target=target, size=(shape.rows, shape.columns), **more)
+
+    @property
+    def depthwise(self) -> bool:
+        return self.groups == self.channels == self.source_channels
 
     @property
     def reads(self) -> list[str]:

@@ -1,9 +1,10 @@
 """The host's arithmetic: real values to activations and back."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Mapping
 
-from cnp.graph.fixed import Activations, FixedTensor
+import numpy as np
+
+from cnp.graph.fixed import Activations, FixedGraph, FixedTensor
 from cnp.graph.real import Reals
 
 
@@ -15,5 +16,11 @@ def quantise_input(real: Reals, tensor: FixedTensor) -> tuple[Activations, int]:
     return clipped.astype(np.int16), int(np.count_nonzero(clipped != rounded))
 
 
-def real_values(activations: Activations, tensor: FixedTensor) -> NDArray[np.float64]:
-    return activations * tensor.scale
+def quantise_inputs(graph: FixedGraph, reals: Mapping[str, Reals]) -> tuple[dict[str, Activations], int]:
+    """The same for all of a graph's inputs."""
+    found = {name: quantise_input(reals[name], graph.tensors[name]) for name in graph.inputs}
+    return {name: values for name, (values, _) in found.items()}, sum(count for _, count in found.values())
+
+
+def real_values(graph: FixedGraph, tensors: Mapping[str, Activations]) -> dict[str, Reals]:
+    return {name: values * graph.tensors[name].scale for name, values in tensors.items()}

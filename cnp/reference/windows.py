@@ -97,9 +97,7 @@ def _windows(source: Array, geometry: Geometry, rows: slice, padding: float, dty
 
 
 def _is_channelwise(geometry: Geometry) -> bool:
-    return geometry.reduction != Reduction.CONVOLVE or (
-        1 < geometry.groups == geometry.channels == geometry.source_channels
-    )
+    return geometry.reduction != Reduction.CONVOLVE or (geometry.groups > 1 and geometry.depthwise)
 
 
 def _reducer(geometry: Geometry, weights: Array) -> Callable[[Array], Array]:

@@ -15,7 +15,7 @@ from cnp.data.samples import value_ranges
 from cnp.graph.fixed import Activations
 from cnp.microcode.errors import CnpError
 from cnp.program.program import Program
-from cnp.reference.ports import quantise_input, real_values
+from cnp.reference.ports import quantise_inputs, real_values
 from cnp.runtime.backends import Backend
 from cnp.runtime.device import Counters, LoadedProgram, Outcome
 from cnp.runtime.progress import with_progress
@@ -91,18 +91,13 @@ def _streamed(program: Program, samples: Sequence[Sample], loaded: LoadedProgram
 
 def device_inputs(program: Program, sample: Sample) -> tuple[dict[str, Activations], int]:
     """The graph's inputs, and how many of their values were clipped."""
-    inputs, clipped = {}, 0
-    for name, real in program.boundary.to_device(sample).items():
-        inputs[name], count = quantise_input(real, program.graph.tensors[name])
-        clipped += count
-    return inputs, clipped
+    return quantise_inputs(program.graph, program.boundary.to_device(sample))
 
 
 def _after(program: Program, sample: Sample, clipped: int, outcome: Outcome) -> tuple[Sample, Counters]:
     activations, counters = outcome
-    reals = {name: real_values(values, program.graph.tensors[name]) for name, values in activations.items()}
     counters["saturated"] += clipped
-    return program.boundary.from_device(reals, sample), counters
+    return program.boundary.from_device(real_values(program.graph, activations), sample), counters
 
 
 def _join(name: str, arrays: list[np.ndarray]) -> np.ndarray:

@@ -2,17 +2,12 @@ import random
 
 from cnp.hdl.accumulator import Accumulator
 from cnp.microcode.datapath import ACCUMULATOR_DEPTH, ACCUMULATOR_LATENCY, ACCUMULATOR_LEAD, REVISIT_CLOCKS
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, chance, pipeline, test
-
-
-def design(machine: Machine) -> Accumulator:
-    return Accumulator()
 
 
 @test
 async def adds_up_with_the_closest_revisits(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Accumulator)
     places = [0, ACCUMULATOR_DEPTH - 1, *random.sample(range(1, ACCUMULATOR_DEPTH - 1), REVISIT_CLOCKS)]
     totals: dict[int, int] = {}
     addresses: list[int] = []

@@ -9,14 +9,9 @@ import cocotb
 from cnp.hdl.address_generator import AddressGenerator
 from cnp.microcode.arithmetic import Reduction
 from cnp.microcode.datapath import SIDE, WEIGHT_BUFFER_DEPTH, WIDE_READ
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import attach, chance, send, test, tick
 
 Fields = dict[str, int]
-
-
-def design(machine: Machine) -> AddressGenerator:
-    return AddressGenerator(machine)
 
 
 def up_to(limit: int, names: str, least: int = 0) -> Fields:
@@ -113,17 +108,13 @@ async def next_step(block: Any, stall: float) -> tuple[tuple[int, int, int], Any
         assert shift.valid == bool(block.read.valid and block.read.ready)
         assert issued == (shift.valid and shift.issues)
         if shift.valid:
-            return (
-                block.read.payload.get(),
-                shift.x,
-                shift.y,
-            ), block.pixel.payload.get() if issued else None
+            return (block.read.payload.get(), shift.x, shift.y), block.pixel.payload.get() if issued else None
 
 
 @test
 @cocotb.parametrize(stall=[0, 0.3])
 async def steps_as_nested_loops_would(_: object, stall: float) -> None:
-    block = await attach(design)
+    block = await attach(AddressGenerator)
     commands = [random_command() for _ in range(20)]
     cocotb.start_soon(
         send(block.command, [{"layer": layer, "tile": tile} for layer, tile, _ in commands], stall)

@@ -4,18 +4,13 @@ import cocotb
 
 from cnp.hdl.bursts import BurstSplitter
 from cnp.microcode.commands import OFFSET_BITS, Element, Region
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import ELEMENT_BYTES, beat_offsets, elements_of, random_transfer
 from cnp.sim.benches.ports import attach, receive, send, test
 
 
-def design(machine: Machine) -> BurstSplitter:
-    return BurstSplitter(machine)
-
-
 @test
 async def covers_each_element_once(_: object) -> None:
-    block = await attach(design)
+    block = await attach(BurstSplitter)
     transfers = [
         random_transfer(random.choice(list(Element)), random.choice(list(Region))) for _ in range(100)
     ]

@@ -5,16 +5,11 @@ import cocotb
 
 from cnp.hdl.cache import CACHE_BITS, Cache
 from cnp.microcode.commands import STACK_BASE, STACK_BYTES
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import serve_reads
 from cnp.sim.benches.ports import attach, chance, test, tick, until
 
 CACHE_BYTES = 1 << CACHE_BITS
 CODE_BYTES = 3 * CACHE_BYTES
-
-
-def design(machine: Machine) -> Cache:
-    return Cache(machine)
 
 
 async def show(block: Any, address: int) -> None:
@@ -35,7 +30,7 @@ async def fetch(block: Any, address: int) -> bytes:
 @test
 @cocotb.parametrize(idle=[0, 0.6])
 async def follows_jumps_while_the_stack_is_in_use(_: object, idle: float) -> None:
-    block = await attach(design)
+    block = await attach(Cache)
     program, line = random.randbytes(CODE_BYTES + CACHE_BYTES), block.machine.burst_bytes
     serve_reads(block.machine, block.dram, program, idle)
     stack: dict[int, int] = {}

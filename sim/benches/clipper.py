@@ -3,18 +3,13 @@ import random
 from cnp.hdl.function import RESULT
 from cnp.hdl.subsampler import Clipper
 from cnp.microcode.datapath import CLIPPER_LATENCY
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import clip
 from cnp.sim.benches.ports import any_value, attach, pipeline, test
 
 
-def design(machine: Machine) -> Clipper:
-    return Clipper()
-
-
 @test
 async def clips_and_says_so(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Clipper)
     lows, highs = zip(*(sorted([any_value(16), any_value(16)]) for _ in range(1000)), strict=True)
     results = [
         random.choice([low - 1, low, high, high + 1, any_value(16), any_value(RESULT.width)])
@@ -22,11 +17,7 @@ async def clips_and_says_so(_: object) -> None:
     ]
     seen = await pipeline(
         {block.result: (0, results), block.low: (0, lows), block.high: (0, highs)},
-        {
-            block.activation: CLIPPER_LATENCY,
-            block.below: CLIPPER_LATENCY - 1,
-            block.above: CLIPPER_LATENCY - 1,
-        },
+        {block.activation: CLIPPER_LATENCY} | dict.fromkeys((block.below, block.above), CLIPPER_LATENCY - 1),
     )
     for result, low, high, *outputs in zip(results, lows, highs, *seen, strict=True):
         assert outputs == [clip(result, low, high), result < low, result > high]

@@ -2,12 +2,7 @@ import math
 
 from cnp.hdl.convolver import Convolver
 from cnp.microcode.datapath import CASCADE_LATENCY, CONVOLVER_LATENCY, SIDE, TAPS
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, pipeline, test
-
-
-def design(machine: Machine) -> Convolver:
-    return Convolver()
 
 
 def skewed(windows: list[list[int]]) -> list[list[int]]:
@@ -18,7 +13,7 @@ def skewed(windows: list[list[int]]) -> list[list[int]]:
 
 @test
 async def finishes_a_kernel_every_clock(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Convolver)
     words = [[-32768] * TAPS, [-32768] * TAPS] + [[any_value(16) for _ in range(TAPS)] for _ in range(300)]
     weights = [[-32768] * TAPS, [32767] * TAPS] + [[any_value(16) for _ in range(TAPS)] for _ in range(300)]
     addends = [any_value(47) for _ in words]

@@ -19,13 +19,8 @@ from cnp.microcode.commands import (
     wait_field,
 )
 from cnp.microcode.datapath import QUEUE_DEPTH
-from cnp.microcode.machine import Machine
 from cnp.microcode.record import Record
 from cnp.sim.benches.ports import attach, chance, receive, send, test, tick, until
-
-
-def design(machine: Machine) -> Dispatcher:
-    return Dispatcher()
 
 
 @dataclass
@@ -90,7 +85,7 @@ async def send_pulses(block: Any, pulses: list[int]) -> None:
 
 @test
 async def orders_the_units_and_finishes_last(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Dispatcher)
     program = Program()
     for _command in range(150):
         program.dispatch(
@@ -114,7 +109,7 @@ async def orders_the_units_and_finishes_last(_: object) -> None:
 @test
 @cocotb.parametrize(opcode=[0, max(Opcode) + 1, 15])
 async def flags_an_unknown_opcode(_: object, opcode: int) -> None:
-    block = await attach(design)
+    block = await attach(Dispatcher)
     program = Program()
     program.write(DISPATCH, {"opcode": opcode})
     await send(block.port, program.writes)

@@ -3,18 +3,13 @@ import random
 from cnp.hdl.divider import Divider
 from cnp.microcode.arithmetic import Function
 from cnp.microcode.datapath import DIVIDER_LATENCY
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import apply, clip, domain
 from cnp.sim.benches.ports import any_value, attach, chance, pipeline, test
 
 
-def design(machine: Machine) -> Divider:
-    return Divider()
-
-
 @test
 async def mixes_quotients_and_roots(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Divider)
     functions = random.choices([Function.QUOTIENT, Function.ROOT], k=3000)
     operands = [any_value(16) for _ in functions]
     arguments = [

@@ -22,10 +22,6 @@ from cnp.sim.benches.window import filled_taps, shift_in
 KernelSet = list[tuple[list[int], Channel]]  # for each lane, its weights and constants
 
 
-def design(machine: Machine) -> Engine:
-    return Engine(machine)
-
-
 def random_settings(layer: Fields) -> Fields:
     function, by_max = random.choice(list(Function)), chance(0.5)
     return {
@@ -134,7 +130,7 @@ class Model:
 @test
 @cocotb.parametrize(stall=[0, 0.3])
 async def runs_any_stream_of_passes(_: object, stall: float) -> None:
-    block = await attach(design)
+    block = await attach(Engine)
     machine = block.machine
     model = Model(machine, await fill_tables(block.table))
     for _command in range(15):

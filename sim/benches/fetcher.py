@@ -4,18 +4,13 @@ import cocotb
 
 from cnp.hdl.weights import WeightFetcher
 from cnp.microcode.datapath import WEIGHT_FIFO_BEATS
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import beats_of, serve_reads
 from cnp.sim.benches.ports import attach, receive, send, test, tick
 
 
-def design(machine: Machine) -> WeightFetcher:
-    return WeightFetcher(machine)
-
-
 @test
 async def reads_ahead_no_more_than_fits(_: object) -> None:
-    block = await attach(design)
+    block = await attach(WeightFetcher)
     machine = block.machine
     contents = random.randbytes(4 * WEIGHT_FIFO_BEATS * machine.beat_bytes)
     asked = serve_reads(machine, block.dram, contents, idle=0.1)

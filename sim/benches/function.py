@@ -4,13 +4,8 @@ from itertools import chain
 from cnp.hdl.function import FunctionUnit
 from cnp.microcode.arithmetic import SLOPE_BITS, Function
 from cnp.microcode.datapath import FUNCTION_LATENCY, TABLES
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import Segment, apply, random_tables
 from cnp.sim.benches.ports import Port, any_value, attach, pipeline, test, tick
-
-
-def design(machine: Machine) -> FunctionUnit:
-    return FunctionUnit()
 
 
 async def fill_tables(port: Port) -> list[list[Segment]]:
@@ -25,7 +20,7 @@ async def fill_tables(port: Port) -> list[list[Segment]]:
 
 @test
 async def mixes_the_four_functions(_: object) -> None:
-    block = await attach(design)
+    block = await attach(FunctionUnit)
     tables = await fill_tables(block.write)
     functions = random.choices([Function.IDENTITY, Function.LEAKY, Function.TABLE, Function.PRODUCT], k=3000)
     arguments = [any_value(16 if function == Function.TABLE else 24) for function in functions]

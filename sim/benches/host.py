@@ -7,7 +7,6 @@ from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 
 from cnp.hdl.host import EVENTS, Host
 from cnp.microcode.commands import Region
-from cnp.microcode.machine import Machine
 from cnp.microcode.registers import (
     ADDRESS_BITS,
     IDENTITY,
@@ -26,12 +25,8 @@ from cnp.sim.benches.ports import attach, collect, test, tick, until
 SETTINGS = [register.name for register in REGISTERS if register.writable and register.name != "control"]
 
 
-def design(machine: Machine) -> Host:
-    return Host(machine)
-
-
 async def start() -> tuple[Any, Registers]:
-    block = await attach(design)
+    block = await attach(Host)
     block.bus_idle.set(1)
     return block, Registers(AxiLiteMaster(AxiLiteBus.from_prefix(cocotb.top, "axi_"), block.clk))
 

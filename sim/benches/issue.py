@@ -9,10 +9,6 @@ from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import attach, chance, pipeline, send, test
 
 
-def design(machine: Machine) -> Issue:
-    return Issue(machine)
-
-
 def random_pixel(machine: Machine) -> dict[str, Any]:
     uop: dict[str, Any] = {name: chance(0.4) for name in ("completes", "read_operand")}
     uop |= {name: random.randrange(900) for name in ("accumulator", "operand", "target")}
@@ -46,7 +42,7 @@ def clocks_of(machine: Machine, pixel: dict[str, Any], slot: int) -> list[tuple[
 
 @test
 async def issues_each_kernel_set_with_no_gap(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Issue)
     pixels = [random_pixel(block.machine) for _ in range(200)]
     expected, slot = [], 0
     for pixel in pixels:

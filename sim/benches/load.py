@@ -6,19 +6,14 @@ from cnp.hdl.load import LoadDma
 from cnp.microcode.arithmetic import TABLE_SEGMENTS
 from cnp.microcode.commands import Element
 from cnp.microcode.datapath import TABLES
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import REGION_BYTES, elements_of, random_transfer, serve_reads
 from cnp.sim.benches.ports import attach, collect, receive, send, test, tick
-
-
-def design(machine: Machine) -> LoadDma:
-    return LoadDma(machine)
 
 
 @test
 @cocotb.parametrize(stall=[0, 0.6])
 async def loads_words_bytes_and_tables(_: object, stall: float) -> None:
-    block = await attach(design)
+    block = await attach(LoadDma)
     contents = random.randbytes(REGION_BYTES)
     serve_reads(block.machine, block.dram, contents)
     segments = collect(block.table, when=lambda write: write.enable)

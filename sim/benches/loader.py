@@ -11,10 +11,6 @@ from cnp.sim.benches.ports import attach, chance, collect, receive, send, test, 
 Entry = dict[int, int]  # the data, by beat
 
 
-def design(machine: Machine) -> WeightLoader:
-    return WeightLoader(machine)
-
-
 def random_pass(machine: Machine, fresh: bool) -> tuple[dict[str, int], list[Entry]]:
     kernel_sets, taps, last = (
         random.choice([1, 2, 5, 20, WEIGHT_BUFFER_DEPTH]),
@@ -38,7 +34,7 @@ def random_pass(machine: Machine, fresh: bool) -> tuple[dict[str, int], list[Ent
 
 @test
 async def fills_only_free_entries_before_offering_their_pass(_: object) -> None:
-    block = await attach(design)
+    block = await attach(WeightLoader)
     machine = block.machine
     passes = [random_pass(machine, fresh=chance(0.7)) for _ in range(25)]
     stream = []

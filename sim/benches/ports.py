@@ -17,9 +17,8 @@ from amaranth.lib import wiring
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles
 
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import clip
-from cnp.sim.benches.runner import bench_machine
+from cnp.sim.benches.runner import bench_machine, make_block
 
 CLOCK_NS = 10
 
@@ -49,11 +48,11 @@ class Port:
         return isinstance(self.shape, ShapeCastable)
 
 
-async def attach(design: Callable[[Machine], wiring.Component]) -> Any:
+async def attach(design: Any) -> Any:
     """Starts the clock and resets the block. Gives its ports, with inputs at zero, `clk` and `machine`."""
     warnings.simplefilter("ignore", UnusedElaboratable)  # only the signature is needed here
     machine = bench_machine()
-    block = _bind(design(machine).signature, "")
+    block = _bind(make_block(design, machine).signature, "")
     top: Any = cocotb.top
     block.machine, block.clk = machine, top.clk
     Clock(top.clk, CLOCK_NS, "ns").start(start_high=False)

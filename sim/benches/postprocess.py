@@ -18,10 +18,6 @@ Channel = dict[str, int]
 DIVIDING = (Function.QUOTIENT, Function.ROOT)
 
 
-def design(machine: Machine) -> Postprocessor:
-    return Postprocessor(machine)
-
-
 def random_channel() -> Channel:
     channel = {field.name: any_value(field.bits, field.signed) for field in CHANNEL.fields}
     low, high = (-32768, 32767) if chance(0.6) else sorted([channel["low"], channel["high"]])
@@ -66,7 +62,7 @@ def random_uop(machine: Machine, function: Function) -> dict[str, Any]:
 
 @test
 async def finishes_every_function_in_order(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Postprocessor)
     tables = await fill_tables(block.table)
     entries = [[random_channel() for _ in range(block.machine.lanes)] for _ in range(WEIGHT_BUFFER_DEPTH)]
     cocotb.start_soon(play_weight_buffer(block, entries))

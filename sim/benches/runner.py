@@ -2,13 +2,15 @@
 
 import os
 from dataclasses import astuple
-from importlib import import_module
 from pathlib import Path
+from typing import Any
 
+from amaranth.lib import wiring
 from cocotb_tools import config
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
+from cnp.hdl.parts import Block
 from cnp.hdl.verilog import block_verilog
 from cnp.microcode.machine import Machine
 from cnp.sim.build import TOP, cached_core_verilog
@@ -17,11 +19,14 @@ from cnp.sim.verilate import Recipe, verilate
 MACHINE_VARIABLE = "CNP_BENCH_MACHINE"
 
 
-def run_block_bench(bench: str, machine: Machine, folder: Path) -> None:
-    """A block's bench module has a function `design`, which makes the block for a machine."""
+def make_block(design: Any, machine: Machine) -> wiring.Component:
+    """`design` is a block's class, or a function that makes the block for a machine."""
+    return design() if isinstance(design, type) and not issubclass(design, Block) else design(machine)
+
+
+def run_block_bench(bench: str, design: Any, machine: Machine, folder: Path) -> None:
     top = f"{bench}_block"
-    block = import_module(f"{__package__}.{bench}").design(machine)
-    _run(bench, block_verilog(block, top), top, machine, folder)
+    _run(bench, block_verilog(make_block(design, machine), top), top, machine, folder)
 
 
 def run_core_bench(bench: str, machine: Machine, folder: Path) -> None:

@@ -10,10 +10,6 @@ from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, chance, collect, send, test, tick, until
 
 
-def design(machine: Machine) -> Scratchpad:
-    return Scratchpad(machine)
-
-
 async def play_scratchpad(block: Any, ports: list[Any], words: list[int], stall: float) -> None:
     """Stands in for the read side in other benches. Of two ports, the first is never refused."""
     answers: deque[Any] = deque([0] * (READ_LATENCY - 1))
@@ -85,7 +81,7 @@ async def read_all(block: Any, model: Model, addresses: list[int]) -> None:
 
 @test
 async def loses_nothing_when_loads_and_results_collide(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Scratchpad)
     model, size = Model(block.machine), block.machine.scratchpad_words
     loaded = collect(block.loaded)
     # The loads lie around the end of the memory, and the results clear of them.
@@ -102,7 +98,7 @@ async def loses_nothing_when_loads_and_results_collide(_: object) -> None:
 
 @test
 async def a_read_sees_a_write_as_soon_as_promised(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Scratchpad)
     model = Model(block.machine)
     for address in random.sample(range(block.machine.scratchpad_words), 40):
         if chance(0.5):

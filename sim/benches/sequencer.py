@@ -8,7 +8,6 @@ from cnp.hdl.sequencer import Sequencer
 from cnp.microcode import assembler as asm
 from cnp.microcode.assembler import POINTER, VALUE, Code
 from cnp.microcode.commands import PORT_BASE, STACK_BASE, STACK_BYTES
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import serve_reads
 from cnp.sim.benches.ports import attach, collect, receive, test, tick
 
@@ -16,12 +15,8 @@ CACHE_BYTES = 1 << CACHE_BITS
 PROGRAM_BYTES = 5 * CACHE_BYTES
 
 
-def design(machine: Machine) -> Sequencer:
-    return Sequencer(machine)
-
-
 async def boot(code: Code) -> tuple[Any, bytes]:
-    block = await attach(design)
+    block = await attach(Sequencer)
     program = asm.image(code + asm.spin())
     program += random.randbytes(PROGRAM_BYTES - len(program))
     serve_reads(block.machine, block.dram, program)

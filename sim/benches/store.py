@@ -6,14 +6,9 @@ from cocotb.queue import Queue
 
 from cnp.hdl.store import StoreDma
 from cnp.microcode.commands import Element
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.dram import REGION_BYTES, beat_offsets, elements_of, random_transfer, write_beat
 from cnp.sim.benches.ports import attach, receive, send, test
 from cnp.sim.benches.scratchpad import play_scratchpad
-
-
-def design(machine: Machine) -> StoreDma:
-    return StoreDma(machine)
 
 
 async def take_bursts(block: Any, bursts: Queue[tuple[range, bool]], stall: float) -> None:
@@ -26,7 +21,7 @@ async def take_bursts(block: Any, bursts: Queue[tuple[range, bool]], stall: floa
 @test
 @cocotb.parametrize(("read_stall", [0, 0.8]), ("bus_stall", [0, 0.8]))
 async def stores_words_and_bytes_and_nothing_else(_: object, read_stall: float, bus_stall: float) -> None:
-    block = await attach(design)
+    block = await attach(StoreDma)
     words = [random.randint(-32768, 32767) for _ in range(block.machine.scratchpad_words)]
     cocotb.start_soon(play_scratchpad(block, [block.read], words, read_stall))
     transfers = [random_transfer(random.choice([Element.WORD, Element.BYTE])) for _ in range(15)]

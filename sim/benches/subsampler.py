@@ -4,18 +4,13 @@ from typing import Any
 from cnp.hdl.subsampler import Subsampler
 from cnp.microcode.arithmetic import MAX_SUBSAMPLE, average_shift
 from cnp.microcode.datapath import SUBSAMPLE_DEPTH, SUBSAMPLER_LATENCY
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.arithmetic import merged
 from cnp.sim.benches.ports import any_value, attach, chance, pipeline, test
 
 
-def design(machine: Machine) -> Subsampler:
-    return Subsampler()
-
-
 @test
 async def merges_interleaved_blocks(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Subsampler)
     indices = [0, SUBSAMPLE_DEPTH // 2, SUBSAMPLE_DEPTH - 1]  # few, so that one often follows itself
     unfinished: dict[int, tuple[int, bool, list[int]]] = {}
     valids, activations = [chance(0.8) for _ in range(3000)], [any_value(16) for _ in range(3000)]

@@ -3,17 +3,12 @@ import random
 from cnp.hdl.weight_buffer import STAGES, WeightBuffer
 from cnp.microcode.commands import CHANNEL
 from cnp.microcode.datapath import SIDE, TAPS, WEIGHT_BUFFER_DEPTH
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import attach, pipeline, test, tick
-
-
-def design(machine: Machine) -> WeightBuffer:
-    return WeightBuffer(machine)
 
 
 @test
 async def answers_each_stage_from_its_own_slot(_: object) -> None:
-    block = await attach(design)
+    block = await attach(WeightBuffer)
     machine = block.machine
     lanes, weight_bytes = machine.lanes, machine.weight_beats(TAPS) * machine.beat_bytes
     channel_bytes = 4 * CHANNEL.words

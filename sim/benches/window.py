@@ -3,12 +3,7 @@ from itertools import chain
 
 from cnp.hdl.window import Window
 from cnp.microcode.datapath import NARROW_TAPS, READ_LATENCY, SIDE, TAPS, WIDE_TAPS, WINDOW_LATENCY
-from cnp.microcode.machine import Machine
 from cnp.sim.benches.ports import any_value, attach, chance, pipeline, test
-
-
-def design(machine: Machine) -> Window:
-    return Window(machine)
 
 
 def filled_taps(wide: int, reads: int = SIDE) -> int:
@@ -51,7 +46,7 @@ def shift_in(window: list[int], read: dict[str, int], words: list[int]) -> list[
 
 @test
 async def pads_shifts_and_holds(_: object) -> None:
-    block = await attach(design)
+    block = await attach(Window)
     reads = [random_read(True, by_max=0, issues=0) for _ in range(SIDE)]  # flush the first contents
     reads += [random_read(chance(0.8)) for _ in range(600)]
     reads += [random_read(False) for _ in range(SIDE)]

@@ -16,7 +16,7 @@ class Memory {
 public:
     Dram dram;
 
-    Memory(const Timing& timing, uint64_t seed) : dram(seed), timing(timing), dice(~seed) {}
+    Memory(const Timing& timing, uint64_t seed) : dram(seed), timing(timing), generator(~seed) {}
 
     // Lets `bursts` more reads or writes pass, and spoils the next.
     void inject(Fault fault, uint32_t bursts) {
@@ -64,7 +64,7 @@ private:
     };
 
     const Timing timing;
-    std::mt19937_64 dice;
+    std::mt19937_64 generator;
     uint64_t now = 0, next_beat = 0;
     Master previous{};
     Slave slave{};
@@ -74,7 +74,7 @@ private:
     Fault planned_fault = NO_FAULT;
     uint32_t bursts_before_fault = 0;
 
-    bool stalls() { return timing.stall_percent && dice() % 100 < timing.stall_percent; }
+    bool stalls() { return timing.stall_percent && generator() % 100 < timing.stall_percent; }
 
     // Takes addresses while there is room. Reads and writes take turns at the last place.
     void admit(const Master& master) {
@@ -92,7 +92,7 @@ private:
             Burst& burst = reads.emplace_back(open("read", master.ar, READ_ERROR, READ_SILENCE));
             // Reads and writes are unordered, so a read may see the memory as it is now or at its beats.
             std::memcpy(burst.data.data(), burst.stored, burst.beats * BEAT_BYTES);
-            burst.reads_late = timing.jitter && dice() % 2;
+            burst.reads_late = timing.jitter && generator() % 2;
         }
     }
 
@@ -102,7 +102,7 @@ private:
         burst.beats = request.beats();
         burst.stored = dram.find(request.first_byte(), burst.beats * BEAT_BYTES);
         if (!burst.stored) refuse_burst(kind, request, "lies outside every buffer");
-        burst.due = now + timing.latency + (timing.jitter ? dice() % (timing.jitter + 1) : 0);
+        burst.due = now + timing.latency + (timing.jitter ? generator() % (timing.jitter + 1) : 0);
         if ((planned_fault == error || planned_fault == silence) && bursts_before_fault-- == 0) {
             if (planned_fault == error) burst.response = SLAVE_ERROR;
             if (planned_fault == silence) burst.due = NEVER;

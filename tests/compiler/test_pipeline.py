@@ -150,8 +150,8 @@ TWIN = """
     divisor = Max(deviation, floor)
     normal = Div(centred, divisor)
     sums = Conv(normal, first)
-    states = Tanh(sums)
-    pooled = AveragePool<kernel_shape=[2,2], strides=[2,2]>(states)
+    squashed = Tanh(sums)
+    pooled = AveragePool<kernel_shape=[2,2], strides=[2,2]>(squashed)
     y = Conv(pooled, second, bias)
 """
 

@@ -2,50 +2,71 @@
 
 import pytest
 
+from cnp.hdl.accumulator import Accumulator
+from cnp.hdl.address_generator import AddressGenerator
+from cnp.hdl.bursts import BurstSplitter
+from cnp.hdl.cache import Cache
+from cnp.hdl.convolver import Convolver
+from cnp.hdl.dispatch import Dispatcher
+from cnp.hdl.divider import Divider
+from cnp.hdl.engine import Engine
+from cnp.hdl.function import FunctionUnit, Shifter
+from cnp.hdl.host import Host
+from cnp.hdl.issue import Issue
+from cnp.hdl.load import LoadDma
+from cnp.hdl.postprocess import Postprocessor
+from cnp.hdl.scratchpad import Scratchpad
+from cnp.hdl.sequencer import Sequencer
+from cnp.hdl.store import StoreDma
+from cnp.hdl.subsampler import Clipper, Subsampler
+from cnp.hdl.weight_buffer import WeightBuffer
+from cnp.hdl.weights import WeightFetcher, WeightLoader
+from cnp.hdl.window import Window
 from cnp.microcode.machine import Machine
+from cnp.sim.benches import queue, read_port, write_port
 from cnp.sim.benches.runner import run_block_bench
 
 SMALL = Machine(convolvers=3, scratchpad_words=4096, bus_bits=64)
 LARGEST = Machine(convolvers=20, scratchpad_words=8192, bus_bits=128)
 
-FIXED_BLOCKS = [
-    "queue",
-    "convolver",
-    "accumulator",
-    "shifter",
-    "function",
-    "divider",
-    "clipper",
-    "subsampler",
-    "dispatcher",
-    "host",
-]
-SIZED_BLOCKS = [
-    "scratchpad",
-    "bursts",
-    "load",
-    "store",
-    "fetcher",
-    "loader",
-    "weight_buffer",
-    "address_generator",
-    "window",
-    "issue",
-    "postprocess",
-    "engine",
-    "cache",
-    "sequencer",
-    "read_port",
-    "write_port",
-]
+FIXED_BLOCKS = {
+    "queue": queue.design,
+    "convolver": Convolver,
+    "accumulator": Accumulator,
+    "shifter": Shifter,
+    "function": FunctionUnit,
+    "divider": Divider,
+    "clipper": Clipper,
+    "subsampler": Subsampler,
+    "dispatcher": Dispatcher,
+    "host": Host,
+}
+SIZED_BLOCKS = {
+    "scratchpad": Scratchpad,
+    "bursts": BurstSplitter,
+    "load": LoadDma,
+    "store": StoreDma,
+    "fetcher": WeightFetcher,
+    "loader": WeightLoader,
+    "weight_buffer": WeightBuffer,
+    "address_generator": AddressGenerator,
+    "window": Window,
+    "issue": Issue,
+    "postprocess": Postprocessor,
+    "engine": Engine,
+    "cache": Cache,
+    "sequencer": Sequencer,
+    "read_port": read_port.design,
+    "write_port": write_port.design,
+}
 
 
-@pytest.mark.parametrize("bench", FIXED_BLOCKS + SIZED_BLOCKS)
+@pytest.mark.parametrize("bench", FIXED_BLOCKS | SIZED_BLOCKS)
 def test_block(bench, tmp_path):
-    run_block_bench(bench, SMALL, tmp_path)
+    run_block_bench(bench, (FIXED_BLOCKS | SIZED_BLOCKS)[bench], SMALL, tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("bench", SIZED_BLOCKS)
 def test_block_of_the_largest_machine(bench, tmp_path):
-    run_block_bench(bench, LARGEST, tmp_path)
+    run_block_bench(bench, SIZED_BLOCKS[bench], LARGEST, tmp_path)

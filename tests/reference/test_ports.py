@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cnp.graph.fixed import FixedTensor
+from cnp.graph.fixed import FixedGraph, FixedTensor
 from cnp.graph.geometry import Shape
 from cnp.reference.ports import quantise_input, real_values
 
@@ -15,4 +15,5 @@ def test_inputs_are_rounded_by_channel_then_clipped_and_counted(bits, expected, 
     real = np.array([[[1.3, -2.9], [63.7, -256.9], [64, -258], [3e38, -3e38]]], np.float32)
     activations, clipped = quantise_input(real, tensor)
     assert (activations.dtype, activations[0].tolist(), clipped) == (np.int16, expected, count)
-    assert real_values(activations, tensor)[0, 0].tolist() == [1.5, -2.0]
+    reals = real_values(FixedGraph({"x": tensor}, [], [], []), {"x": activations})
+    assert reals["x"][0, 0].tolist() == [1.5, -2.0]

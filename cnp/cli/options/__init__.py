@@ -8,7 +8,18 @@ from typing import Any
 DATA = "a .npy of samples joined on the batch axis, a .npz keyed by input name, images, or a folder of them"
 MODEL = "an ONNX file or a .toml description"
 TARGETS = "arty-a7-35, arty-a7-100, pynq-z2, kv260, spartan3a-dsp"
-TARGET = f"{TARGETS}, or a target file (default: arty-a7-100)"
+DEVICE = "a board: its serial port, such as /dev/ttyUSB1, or under PYNQ the overlay's .bit file"
+BACKEND = "both give the same bits (default: %(default)s)"
+SHARED: dict[str, dict[str, Any]] = {
+    "--target": dict(default="arty-a7-100", help=f"{TARGETS}, or a target file (default: arty-a7-100)"),
+    "--state-bits": dict(type=int, choices=(8, 16), default=16, help="of an activation (default: 16)"),
+    "--classes": dict(type=Path, metavar="FILE", help="class names, one a line"),
+    "--backend": dict(choices=("rtl", "reference"), default="rtl", help=BACKEND),
+    "--scheduler": dict(metavar="ADDRESS", help="run on this Dask cluster, instead of on the local cores"),
+    "--device": dict(help=DEVICE),
+    "--no-tail": dict(action="store_const", const=True, help="leave out the host's nodes, such as a Softmax"),
+    "--json": dict(action="store_true", help="print the figures as one JSON object"),
+}
 
 
 def add_preprocessing(parser: ArgumentParser) -> None:
@@ -24,51 +35,9 @@ def add_preprocessing(parser: ArgumentParser) -> None:
     add("--fit", choices=("stretch", "crop"), help="for an image of another size (default: stretch)")
 
 
-def add_target(parser: ArgumentParser) -> None:
-    parser.add_argument("--target", default="arty-a7-100", help=TARGET)
-
-
-def add_state_bits(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--state-bits", type=int, choices=(8, 16), default=16, help="of an activation (default: 16)"
-    )
-
-
-def add_classes(parser: ArgumentParser) -> None:
-    parser.add_argument("--classes", type=Path, metavar="FILE", help="class names, one a line")
-
-
-def add_backend(parser: ArgumentParser, default: str = "rtl") -> None:
-    parser.add_argument(
-        "--backend",
-        choices=("rtl", "reference"),
-        default=default,
-        help="both give the same bits (default: %(default)s)",
-    )
-
-
-def add_scheduler(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="run on this Dask cluster, instead of on all the local cores"
-    )
-
-
-def add_device(parser: ArgumentParser, required: bool = False) -> None:
-    parser.add_argument(
-        "--device",
-        required=required,
-        help="a board: its serial port, such as /dev/ttyUSB1, or under PYNQ the overlay's .bit file",
-    )
-
-
-def add_no_tail(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--no-tail", action="store_const", const=True, help="leave out the host's nodes, such as a Softmax"
-    )
-
-
-def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the figures as one JSON object")
+def add_shared(parser: ArgumentParser, names: str, **changes: Any) -> None:
+    for name in names.split():
+        parser.add_argument(name, **SHARED[name] | changes)
 
 
 def number_type(text: str) -> float:

@@ -3,17 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from cnp.cli.options import (
-    DATA,
-    MODEL,
-    add_backend,
-    add_classes,
-    add_json,
-    add_preprocessing,
-    add_scheduler,
-    add_state_bits,
-    add_target,
-)
+from cnp.cli.options import DATA, MODEL, add_preprocessing, add_shared
 
 
 def add_report(parser: ArgumentParser) -> None:
@@ -28,20 +18,11 @@ def add_report(parser: ArgumentParser) -> None:
 def add_eval(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help=MODEL)
-    add(
-        "data", type=Path, metavar="DATA", help="a .npz with `x` and `y`, or a folder with one for each class"
-    )
+    add("data", type=Path, metavar="DATA", help="a .npz with `x` and `y`, or a folder for each class")
     add("--calibrate", type=Path, nargs="+", metavar="DATA", help="other inputs (default: 64 of the samples)")
-    add_backend(parser, default="reference")
-    for add_option in (
-        add_target,
-        add_state_bits,
-        add_classes,
-        add_scheduler,
-        add_json,
-        add_preprocessing,
-    ):
-        add_option(parser)
+    add_shared(parser, "--backend", default="reference")
+    add_shared(parser, "--target --state-bits --classes --scheduler --json")
+    add_preprocessing(parser)
 
 
 def add_sweep(parser: ArgumentParser) -> None:
@@ -51,28 +32,19 @@ def add_sweep(parser: ArgumentParser) -> None:
     add("--measure", action="store_true", help="count cycles in the RTL, instead of predicting them")
     add("--synth", action="store_true", help="find the whole core's area with Yosys: minutes for each build")
     add("--target", help="for the chip and the clock (default: the program's)")
-    add_scheduler(parser)
-    add_json(parser)
+    add_shared(parser, "--scheduler --json")
     add = parser.add_argument_group("what to combine").add_argument
     add("--convolvers", type=int, nargs="+", metavar="N", help="(default: 1 2 4 8 16)")
     add("--scratchpad-words", type=int, nargs="+", metavar="N", help="(default: 32768 131072)")
     add("--bus-bits", type=int, nargs="+", metavar="N", help="64 or 128 (default: 64)")
-    add(
-        "--beat-intervals", type=int, nargs="+", metavar="N", help="the memory's clocks a beat (default: 1 4)"
-    )
+    add("--beat-intervals", type=int, nargs="+", metavar="N", help="clocks a beat (default: 1 4)")
 
 
 def add_bench(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "models",
-        nargs="*",
-        metavar="MODEL",
-        help="ONNX files, descriptions, or names in the suite (default: all)",
-    )
+    add("models", nargs="*", metavar="MODEL", help="files, or names in the suite (default: all of those)")
     add("--calibrate", type=Path, nargs="+", metavar="DATA", help="arrays for a model with dynamic sizes")
     add("--shapes", type=int, default=0, metavar="N", help="measure so many random layers and small networks")
     add("--seed", type=int, default=0, help="of the first of those (default: 0)")
     add("--tools", action="store_true", help="also time the Verilog and the simulator's build, from nothing")
-    add_target(parser)
-    add_json(parser)
+    add_shared(parser, "--target --json")

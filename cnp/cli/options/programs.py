@@ -3,23 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from cnp.cli.options import (
-    DATA,
-    MODEL,
-    TARGET,
-    add_backend,
-    add_classes,
-    add_device,
-    add_json,
-    add_no_tail,
-    add_preprocessing,
-    add_scheduler,
-    add_state_bits,
-    add_target,
-    count_type,
-    number_type,
-    span_type,
-)
+from cnp.cli.options import DATA, MODEL, add_preprocessing, add_shared, count_type, number_type, span_type
 
 
 def add_compile(parser: ArgumentParser) -> None:
@@ -27,25 +11,21 @@ def add_compile(parser: ArgumentParser) -> None:
     add("model", type=Path, metavar="MODEL", help=f"{MODEL}; or a .cnp program, to move it to a --target")
     add("--calibrate", type=Path, nargs="+", metavar="DATA", help=f"typical inputs: {DATA}")
     add("-o", "--output", type=Path, required=True, metavar="NET.cnp", help="the program to write")
-    add_target(parser)
-    add_state_bits(parser)
+    add_shared(parser, "--target --state-bits", default=None)  # a program has its own
     add("--allow-inaccurate", action="store_true", help="write the program even if it is far from float")
-    add_classes(parser)
+    add_shared(parser, "--classes")
     add_preprocessing(parser)
-    parser.set_defaults(target=None, state_bits=None)  # a program has its own
 
 
 def add_run(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("program", type=Path, metavar="NET.cnp")
     add("data", type=Path, nargs="+", metavar="DATA", help=DATA)
-    add_backend(parser)
+    add_shared(parser, "--backend")
     add(
         "-o", "--output", type=Path, metavar="OUT.npz", help="write the outputs here, instead of listing them"
     )
-    add_device(parser)
-    add_no_tail(parser)
-    add_json(parser)
+    add_shared(parser, "--device --no-tail --json")
     add = parser.add_argument_group("timing of the simulated memory").add_argument
     add("--latency", type=int, metavar="CLOCKS", help="from an address to its data (default: 32)")
     add("--outstanding", type=int, metavar="BURSTS", help="in flight at once (default: 8)")
@@ -65,7 +45,7 @@ def add_export(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to fill")
     add("--name", help="begins the C names (default: the program file's)")
     add("--as-compiled", action="store_true", help="for the bitstream of the release that compiled it")
-    add_no_tail(parser)
+    add_shared(parser, "--no-tail")
 
 
 def add_verify(parser: ArgumentParser) -> None:
@@ -75,17 +55,14 @@ def add_verify(parser: ArgumentParser) -> None:
     )
     add("data", type=Path, nargs="*", metavar="DATA", help=f"{DATA}; a model is calibrated on them too")
     add("--model", type=Path, help="for a program: the model it came from, to compare with float")
-    add("--target", help=TARGET)
-    add("--state-bits", type=int, choices=(8, 16), help="for a model (default: 16)")
+    add_shared(parser, "--target --state-bits", default=None)
     add("--seed", type=count_type(0), default=0, help="of the first network, and of the timing (default: 0)")
     add(
         "--timing",
         choices=("standard", "random"),
         help="of the memory (default: random for random networks, otherwise standard)",
     )
-    add_scheduler(parser)
-    add_device(parser)
-    add_no_tail(parser)
+    add_shared(parser, "--scheduler --device --no-tail")
     add = parser.add_argument_group("random networks").add_argument
     add("--networks", type=count_type(1), metavar="N", help="how many (default: 200)")
     add("--size", type=count_type(320), metavar="N", help="most values that a layer computes (default: 3000)")
@@ -97,15 +74,5 @@ def add_verify(parser: ArgumentParser) -> None:
     add("--tolerance", type=number_type, metavar="PERCENT", help="more cycles that still pass (default: 0)")
     add = parser.add_argument_group("of the first network or sample").add_argument
     add("--waveform", type=Path, metavar="FILE.vcd", help="write every signal")
-    add(
-        "--cycles",
-        type=span_type,
-        metavar="FIRST:STOP",
-        help="in the waveform, from START (default: 0:10000)",
-    )
-    add(
-        "--testbench",
-        type=Path,
-        metavar="DIR",
-        help="write a self-checking Verilog testbench and its vectors",
-    )
+    add("--cycles", type=span_type, metavar="FIRST:STOP", help="counted from START (default: 0:10000)")
+    add("--testbench", type=Path, metavar="DIR", help="write a self-checking Verilog testbench")

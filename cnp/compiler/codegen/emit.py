@@ -12,12 +12,7 @@ from cnp.compiler.mapping.layouts import Blocks
 from cnp.compiler.mapping.pieces import Piece
 from cnp.compiler.mapping.planner import Planner, Tile
 from cnp.compiler.tiling.buffers import Box, Buffer, transfers
-from cnp.compiler.tiling.fusion_groups import (
-    Footprints,
-    OutputRanges,
-    held_channels,
-    written,
-)
+from cnp.compiler.tiling.fusion_groups import Footprints, OutputRanges, held_channels, written
 from cnp.compiler.tiling.search import Arrangement, Placed
 from cnp.graph.fixed import FixedLayer
 from cnp.graph.geometry import Pair
@@ -47,14 +42,10 @@ class Emitter:
         ranges = [fused.ranges(axis, size) for axis, size in enumerate(tiling.size)]
         footprints = [[fused.footprints(pieces, axis, ranges[axis]) for axis in (0, 1)] for pieces in rounds]
         channels = [held_channels(pieces, self.blocks) for pieces in rounds]
-        typical = {
-            layer: Tile(
-                (max(round(ranges[0][layer].mean_length), 1), max(round(ranges[1][layer].mean_length), 1)),
-                tiling.weights_loaded,
-                tiling.unroll_factors[layer],
-            )
-            for layer in fused.layers
-        }
+        typical = {}
+        for layer in fused.layers:
+            rows, columns = (max(round(each[layer].mean_length), 1) for each in ranges)
+            typical[layer] = Tile((rows, columns), tiling.weights_loaded, tiling.unroll_factors[layer])
         buffers = {
             name: Buffer(*self.arrangement.residents[name], Box(*map(range, tensors[name].shape)))
             for name in fused.resident

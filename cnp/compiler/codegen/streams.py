@@ -43,13 +43,10 @@ class Stream:
         last_user = np.append(own[1:], True)
         fresh, release, advance = own & brings, last_user & (not leaves), kernel_sets * last_user
         advance[-1] -= self.buffer_entries * leaves
-        parts = [
-            PASS.to_bytes(header | {"fresh": new, "release": done, "advance": step % WEIGHT_BUFFER_DEPTH})
-            + entry * int(new)
-            for header, entry, new, done, step in zip(
-                self.headers, self.entries, fresh, release, advance, strict=True
-            )
-        ]
+        parts = []
+        for n, (header, entry) in enumerate(zip(self.headers, self.entries, strict=True)):
+            flags = {"fresh": fresh[n], "release": release[n], "advance": advance[n] % WEIGHT_BUFFER_DEPTH}
+            parts.append(PASS.to_bytes(header | flags) + entry * int(fresh[n]))
         beats = np.array([len(part) // self.beat_bytes for part in parts])
         return Encoded(b"".join(parts), beats, kernel_sets * fresh, kernel_sets * release)
 

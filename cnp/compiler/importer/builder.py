@@ -7,7 +7,7 @@ import numpy as np
 from cnp.compiler.importer.axes import AxisMap
 from cnp.compiler.importer.values import Value, along, compact
 from cnp.graph.boundary import Array
-from cnp.graph.geometry import Geometry, Shape, View
+from cnp.graph.geometry import Geometry, Shape
 from cnp.graph.real import RealGraph, RealLayer
 
 
@@ -94,19 +94,6 @@ class Builder:
         target = geometry.target.tensor
         self.floors[target] = min(layer.low, self.floors.get(target, np.inf))
         self.graph.layers.append(layer)
-
-    def elementwise(self, shape: Shape, source: View, target: View, operand: View | None = None) -> Geometry:
-        """The geometry of a layer that takes each element on its own."""
-        channels = shape.channels
-        return Geometry(
-            source=source,
-            target=target,
-            operand=operand,
-            size=(shape.rows, shape.columns),
-            channels=channels,
-            source_channels=channels,
-            groups=channels,
-        )
 
 
 def _filled(values: Any, shape: int | tuple[int, ...]) -> Array:

@@ -161,7 +161,7 @@ def _copy_piece(builder: Builder, pixel: Value, target: View, size: Pair, stride
     elif 0 in stride:
         _repeat(builder, pixel, target, shape, stride)
     elif view := find_view(builder, pixel[None, None]):
-        builder.emit(builder.elementwise(shape, replace(view, step=stride), target), 1.0)
+        builder.emit(Geometry.elementwise(shape, replace(view, step=stride), target), 1.0)
         tensors = builder.graph.tensors
         if shape == tensors[view.tensor] and shape[:2] == tensors[target.tensor][:2]:
             builder.homes[view.tensor] = builder.channels_of(target.tensor)[target.first_channel]
@@ -170,13 +170,8 @@ def _copy_piece(builder: Builder, pixel: Value, target: View, size: Pair, stride
         if channels * prod(box.shape) > MOST_PICKS and channels > 1:
             half = channels // 2
             _copy_piece(builder, pixel[:half], target, size, stride)
-            _copy_piece(
-                builder,
-                pixel[half:],
-                replace(target, first_channel=target.first_channel + half),
-                size,
-                stride,
-            )
+            rest = replace(target, first_channel=target.first_channel + half)
+            _copy_piece(builder, pixel[half:], rest, size, stride)
             return
         geometry = box.window(target, channels, size, stride)
         weights = np.zeros(geometry.weight_shape)
@@ -187,15 +182,11 @@ def _copy_piece(builder: Builder, pixel: Value, target: View, size: Pair, stride
 def _repeat(builder: Builder, pixel: Value, target: View, shape: Shape, stride: Pair) -> None:
     """Only an operand can stand still, so the repeated elements come in as one."""
     rows, columns = (np.arange(count) * step for count, step in zip(shape[:2], stride, strict=True))
-    grid = Value.of(
-        shape,
-        pixel.row + rows[:, None, None],
-        pixel.column + columns[None, :, None],
-        pixel.channel[None, None],
-    )
+    row, column = pixel.row + rows[:, None, None], pixel.column + columns[None, :, None]
+    grid = Value.of(shape, row, column, pixel.channel[None, None])
     operand = as_operand(builder, grid)
     source = View(operand.tensor, operand.first_channel)
-    builder.emit(builder.elementwise(shape, source, target, operand), 0.0, gain=1.0)
+    builder.emit(Geometry.elementwise(shape, source, target, operand=operand), 0.0, gain=1.0)
 
 
 def fill(builder: Builder, shape: Shape, target: View, bias: Any) -> None:

@@ -35,9 +35,8 @@ def _wanted_grid(edge: Edge, nodes: list[Node]) -> Array:
         return grid
     # Only part of the input is used there, so follow just the axes that become channels.
     places = np.unravel_index(grid[0, 0], edge.shape)
-    return AxisMap.with_channels(
-        edge.shape, [axis for axis, each in enumerate(places) if np.ptp(each)]
-    ).to_grid(indices)
+    axes = [axis for axis, each in enumerate(places) if np.ptp(each)]
+    return AxisMap.with_channels(edge.shape, axes).to_grid(indices)
 
 
 def _first_use(edge: Edge, nodes: list[Node]) -> Array | None:

@@ -11,7 +11,7 @@ from cnp.compiler.importer.builder import Builder
 from cnp.compiler.importer.copies import Box, as_operand, as_source, find_view
 from cnp.compiler.importer.values import ZERO, Curve, Lineage, Value, compact, compose
 from cnp.graph.boundary import Array
-from cnp.graph.geometry import Shape, View
+from cnp.graph.geometry import Geometry, Shape, View
 from cnp.microcode.arithmetic import Function
 
 
@@ -27,7 +27,7 @@ def apply(
     row, column, channel = x.maps
     for box, inside in boxes:
         tensor = builder.tensor(box.shape)
-        builder.emit(builder.elementwise(box.shape, box.view, View(tensor)), weight, bias, **post)
+        builder.emit(Geometry.elementwise(box.shape, box.view, View(tensor)), weight, bias, **post)
         (top, left), (down, across) = box.view.origin, box.view.step
         shift = builder.channels_of(tensor)[0] - builder.channels_of(box.view.tensor)[box.view.first_channel]
         if (top, left, down, across) != (0, 0, 1, 1):
@@ -88,7 +88,7 @@ def combine(builder: Builder, x: Value, operand: Value | None = None, **post: An
     spread = grid.distinct_shape[CHANNELS] < shape.channels
     source = as_source(builder, grid[:, :, :1] if spread else grid)
     second = None if operand is None else as_operand(builder, layout.grid(operand))
-    geometry = builder.elementwise(shape, source, View(builder.tensor(Shape(*shape))), second)
+    geometry = Geometry.elementwise(shape, source, View(builder.tensor(Shape(*shape))), operand=second)
     if spread:
         geometry = replace(geometry, source_channels=1, groups=1)
     builder.emit(geometry, np.reshape(post.pop("weight", 1.0), (-1, 1, 1, 1)), **post)

@@ -23,10 +23,10 @@ def progressions(kinds: Iterable[Hashable], sources: Sequence[int]) -> list[Prog
     alike = defaultdict(list)
     for target, kind in enumerate(kinds):
         alike[kind].append((target, int(sources[target])))
-    return [piece for pairs in alike.values() for piece in _cover(pairs)]
+    return [piece for pairs in alike.values() for piece in _progressions_of(pairs)]
 
 
-def _cover(pairs: list[tuple[int, int]]) -> list[Progression]:
+def _progressions_of(pairs: list[tuple[int, int]]) -> list[Progression]:
     best = list(_runs(pairs))
     for period in range(2, LONGEST_PERIOD + 1):
         if period >= len(best):

@@ -132,17 +132,8 @@ def pool(builder: Builder, grid: Value, slides: Slides, reduction: Reduction, we
         return pool(builder, grid, (Slide(rows.size), columns), reduction, weight)
     order, channels = channel_order(grid), grid.shape[CHANNELS]
     target = result_tensor(builder, slides, channels)
-    geometry = window(
-        builder,
-        grid.take(order, CHANNELS),
-        slides,
-        target,
-        channels=channels,
-        groups=channels,
-        reduction=reduction,
-    )
-    if geometry.kernel == (1, 1):
-        geometry = replace(geometry, reduction=Reduction.CONVOLVE)
+    depthwise = {"channels": channels, "groups": channels, "reduction": reduction}
+    geometry = window(builder, grid.take(order, CHANNELS), slides, target, **depthwise)
     builder.emit(geometry, weight)
     return builder.whole(target.tensor).take(np.argsort(order), CHANNELS)
 

@@ -46,12 +46,12 @@ class TapMapping:
 
 def _clusters(values: NDArray[np.int64], span: int) -> list[tuple[int, int]]:
     """Cuts sorted values, greedily, into slices whose values lie less than `span` apart."""
-    runs, start = [], 0
+    slices, start = [], 0
     while start < len(values):
         stop = int(values.searchsorted(values[start] + span))
-        runs.append((start, stop))
+        slices.append((start, stop))
         start = stop
-    return runs
+    return slices
 
 
 def _gather(order: NDArray[np.int64], values: NDArray[np.int64], span: int) -> list[NDArray[np.int64]]:

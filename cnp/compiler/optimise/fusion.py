@@ -136,10 +136,9 @@ def _fold_into_readers(wiring: Wiring, rank: Rank) -> None:
 def _after_affine(wiring: Wiring, affine: RealLayer, layer: RealLayer) -> RealLayer | None:
     geometry, tensor = layer.geometry, affine.geometry.target.tensor
     if geometry.source.tensor == tensor:
-        channels = geometry.source.first_channel + np.arange(geometry.source_channels).reshape(
-            geometry.groups, -1
-        )
-        channels = np.repeat(channels, geometry.channels // geometry.groups, axis=0)[:, :, None, None]
+        read = np.arange(geometry.source_channels).reshape(geometry.groups, -1)
+        read += geometry.source.first_channel
+        channels = np.repeat(read, geometry.channels // geometry.groups, axis=0)[:, :, None, None]
         scale, offset = affine.weights.ravel()[channels], affine.bias[channels]
         if geometry.reduction == Reduction.MAX or (offset.any() and _pads(wiring, geometry)):
             return None
@@ -179,9 +178,7 @@ def _share_tensor(wiring: Wiring, rank: Rank) -> None:
 
 
 def _elementwise(layer: RealLayer) -> bool:
-    geometry = layer.geometry
-    depthwise = geometry.groups == geometry.channels == geometry.source_channels
-    return depthwise and geometry.kernel == (1, 1) and not subsamples(layer)
+    return layer.geometry.depthwise and layer.geometry.kernel == (1, 1) and not subsamples(layer)
 
 
 def _is_affine(layer: RealLayer) -> bool:

@@ -13,7 +13,7 @@ from cnp.graph.boundary import Boundary, Port
 from cnp.graph.fixed import FixedGraph
 from cnp.graph.real import RealGraph
 from cnp.reference import evaluate, fixed, real
-from cnp.reference.ports import quantise_input, real_values
+from cnp.reference.ports import quantise_inputs, real_values
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -64,10 +64,9 @@ def compare_outputs(
     totals = {port.name: np.zeros(4) for port in boundary.outputs}
     saturated = 0
     for sample, expected in zip(samples, float_outputs, strict=True):
-        activations, count = evaluate(graph, _activations(graph, boundary.to_device(sample)))
+        activations, count = evaluate(graph, quantise_inputs(graph, boundary.to_device(sample))[0])
         saturated += count
-        reals = {name: real_values(values, graph.tensors[name]) for name, values in activations.items()}
-        outputs = boundary.from_device(reals, sample)
+        outputs = boundary.from_device(real_values(graph, activations), sample)
         for name, total in totals.items():
             # The host may keep more or fewer boxes for a slight change, and then nothing lines up.
             if outputs[name].size == expected[name].size:
@@ -87,7 +86,7 @@ def compare_layers(graph: RealGraph, quantised: FixedGraph, samples: Sequence[Ar
     """Runs both graphs side by side on the same input tensors."""
     powers = np.zeros((len(graph.layers), 2))
     for reals in batches(graph, samples):
-        activations = _activations(quantised, reals)
+        activations = quantise_inputs(quantised, reals)[0]
         steps = zip(real.run_layers(graph, reals), fixed.run_layers(quantised, activations), strict=True)
         for index, (layer, _) in enumerate(steps):
             view, shape = layer.geometry.target, layer.geometry.result_shape
@@ -109,10 +108,6 @@ def _holds_labels(port: Port, boundary: Boundary) -> bool:
     """Class 901 is no nearer to class 900 than class 1 is, so decibels would flatter such an output."""
     chosen = port.dtype.kind in "iu" and not CHOOSING_OPERATORS.isdisjoint(boundary.host_ops)
     return chosen or port.dtype.kind == "b"
-
-
-def _activations(graph: FixedGraph, reals: Arrays) -> dict[str, NDArray[np.int16]]:
-    return {name: quantise_input(reals[name], graph.tensors[name])[0] for name in graph.inputs}
 
 
 def _powers(wanted: NDArray[Any], got: NDArray[Any]) -> tuple[float, float]:

@@ -88,9 +88,7 @@ class Accuracy:
         if worst and min(layer.decibels for layer in self.layers) < GOOD[self.bits].decibels + LAYER_MARGIN:
             cause = f"Layer {worst.name!r} adds the most error, and has {worst.decibels:.1f} dB"
         else:
-            cause = (
-                "No layer rounds badly, so the host subgraph magnifies the error or the import is at fault"
-            )
+            cause = "No layer rounds badly, so the host magnifies the error or the import is at fault"
         cure = "Calibrate on real inputs, preprocessed as in training and without outliers"
         if self.activation_bits == 8:
             cure += ", or use 16-bit activations"

@@ -59,18 +59,10 @@ def _gated(layer: RealLayer, tensors: dict[str, Shape]) -> list[RealLayer]:
     argument = layer
     if geometry.operand or math.prod(geometry.weight_shape[1:]) > CHEAP_TAPS:
         layers.append(into_new_tensor(replace(layer, function=Function.IDENTITY, curve=None), "argument"))
-        copy = Geometry(
-            source=layers[0].geometry.target,
-            target=geometry.target,
-            size=geometry.size,
-            channels=channels,
-            source_channels=channels,
-            groups=channels,
-            subsample=geometry.subsample,
-        )
-        argument = replace(
-            layer, geometry=copy, weights=np.ones(copy.weight_shape), bias=np.zeros(channels), gain=None
-        )
+        shape, source = Shape(*geometry.size, channels), layers[0].geometry.target
+        copy = Geometry.elementwise(shape, source, geometry.target, subsample=geometry.subsample)
+        ones = np.ones(copy.weight_shape)
+        argument = replace(layer, geometry=copy, weights=ones, bias=np.zeros(channels), gain=None)
     gate = into_new_tensor(replace(argument, curve=partial(_gate, layer.curve)), "gate")
     product = replace(argument.geometry, operand=gate.geometry.target)
     return [

@@ -17,7 +17,7 @@ HEADROOM = {
     16: 4.0,
     8: 1.5,
 }  # by the bits of an activation: how far past the calibration data a channel reaches
-AWAKE_SHARE = {16: 0.5, 8: 0.25}  # of its size when awake, which even a quiet channel is given
+AWAKE_SHARE = {16: 0.5, 8: 0.25}  # of its size when awake, which even a weak channel is given
 LEAST_LIVELINESS = 1.5  # a layer's peaks over its unrelated sums, when the samples show less
 PASSING_COST = 4.0  # the most that a channel's scale grows so that a pool or copy has one weight
 NEGLIGIBLE = 2.0**-40  # of its tensor's largest scale, for a channel that is always zero
@@ -131,7 +131,7 @@ def _pass_through(writer: Writer, wished: Doubles) -> Doubles:
     layer, geometry = writer.layer, writer.layer.geometry
     kernel = layer.weights[0]
     alike = (
-        geometry.groups == geometry.channels == geometry.source_channels
+        geometry.depthwise
         and layer.function in (Function.IDENTITY, Function.LEAKY)
         and not (geometry.operand or layer.bias.any())
         and kernel.any()

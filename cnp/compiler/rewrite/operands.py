@@ -33,14 +33,7 @@ def _copy(layer: FixedLayer, operand: View, name: str) -> FixedLayer:
     bounds = {"low": CHANNEL["low"].values[0], "high": CHANNEL["high"].values[-1]}
     return FixedLayer(
         name=f"{layer.name} (its operand)",
-        geometry=Geometry(
-            source=source,
-            target=View(name),
-            size=(rows, columns),
-            channels=channels,
-            source_channels=channels,
-            groups=channels,
-        ),
+        geometry=Geometry.elementwise(Shape(rows, columns, channels), source, View(name)),
         weights=np.ones((channels, 1, 1, 1), np.int16),
         constants={field.name: np.full(channels, bounds.get(field.name, 0)) for field in CHANNEL.fields},
     )

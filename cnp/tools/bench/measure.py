@@ -102,9 +102,8 @@ def time_hardware_tools(target: Target) -> dict[str, float]:
         def fresh(call: str) -> float:
             imports = "from cnp.microcode.machine import Machine; from cnp.sim import build"
             script = f"{imports}; build.{call}({target.machine!r})"
-            return timed(lambda: subprocess.run([sys.executable, "-c", script], env=environment, check=True))[
-                1
-            ]
+            command = [sys.executable, "-c", script]
+            return timed(lambda: subprocess.run(command, env=environment, check=True))[1]
 
         verilog = fresh("cached_core_verilog")
         return {"verilog_seconds": verilog, "simulator_seconds": verilog + fresh("build_simulator")}

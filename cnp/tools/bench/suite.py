@@ -137,21 +137,6 @@ def conv3x3() -> ModelProto:
     return net.model(net.conv(net.input, 16, 3))
 
 
-SUITE: dict[str, Callable[[], ModelProto]] = {
-    build.__name__: build
-    for build in (
-        conv3x3,
-        lenet5,
-        keywords,
-        wake_words,
-        resnet8,
-        resnet20,
-        resnet20v2,
-        pnet,
-        ultraface,
-        squeezenet,
-        mobilenetv2,
-        face,
-        resnet18,
-    )
-}
+_SMALL = (conv3x3, lenet5, keywords, wake_words, resnet8, resnet20)
+_LARGE = (resnet20v2, pnet, ultraface, squeezenet, mobilenetv2, face, resnet18)
+SUITE: dict[str, Callable[[], ModelProto]] = {build.__name__: build for build in (*_SMALL, *_LARGE)}

@@ -85,10 +85,7 @@ def roofline(fusion_groups: Sequence[Cost], machine: Machine) -> Roofline:
     working = [fused for fused in fusion_groups if fused.multiply_accumulates and fused.cycles]
     xs = [fused.multiply_accumulates / max(fused.dram_bytes, 1) for fused in working]
     ys = [fused.multiply_accumulates / fused.cycles for fused in working]
-    ridge, total = (
-        machine.multipliers / machine.beat_bytes,
-        sum(fused.cycles for fused in fusion_groups),
-    )
+    ridge, total = machine.multipliers / machine.beat_bytes, sum(fused.cycles for fused in fusion_groups)
     across, up = _Decades([*xs, ridge / 4, ridge * 4]), _Decades([*ys, machine.multipliers * 1.2, 10])
     first = max(across.least, up.least / machine.beat_bytes)
     corners = (
@@ -97,12 +94,7 @@ def roofline(fusion_groups: Sequence[Cost], machine: Machine) -> Roofline:
         (across.most, machine.multipliers),
     )
     dots = [
-        Dot(
-            fused,
-            across.position(x),
-            100 - up.position(y),
-            3 + 14 * math.sqrt(fused.cycles / total),
-        )
+        Dot(fused, across.position(x), 100 - up.position(y), 3 + 14 * math.sqrt(fused.cycles / total))
         for fused, x, y in zip(working, xs, ys, strict=True)
     ]
     return Roofline(
@@ -126,24 +118,16 @@ class _Decades:
 
 
 def scratchpad_blocks(planned: Schedule, fusion_groups: Sequence[Cost]) -> Iterator[Block]:
-    edges, arrangement = (
-        [0, *accumulate(fused.cycles for fused in fusion_groups)],
-        planned.arrangement,
-    )
-    names = tensor_names(planned)
-    for name, (address, layout) in arrangement.residents.items():
-        using = [
-            at for at, placed in enumerate(arrangement.fusion_groups) if name in placed.tiling.fused.resident
-        ]
-        yield Block(
-            names[name], edges[using[0]], edges[using[-1] + 1], range(address, address + layout.words), True
-        )
-    for placed, start, stop in zip(arrangement.fusion_groups, edges, edges[1:], strict=False):
+    edges, names = [0, *accumulate(fused.cycles for fused in fusion_groups)], tensor_names(planned)
+    placements = planned.arrangement.fusion_groups
+    for name, (address, layout) in planned.arrangement.residents.items():
+        using = [at for at, placed in enumerate(placements) if name in placed.tiling.fused.resident]
+        place = range(address, address + layout.words)
+        yield Block(names[name], edges[using[0]], edges[using[-1] + 1], place, True)
+    for placed, start, stop in zip(placements, edges, edges[1:], strict=False):
         for name, addresses in placed.addresses.items():
-            for address in addresses:
-                yield Block(
-                    names[name], start, stop, range(address, address + placed.tiling.layouts[name].words)
-                )
+            words = placed.tiling.layouts[name].words
+            yield from (Block(names[name], start, stop, range(at, at + words)) for at in addresses)
 
 
 def used_words(blocks: Sequence[Block], machine: Machine) -> np.ndarray:
@@ -168,7 +152,5 @@ def dram_parts(program: Program, planned: Schedule) -> dict[Region, list[tuple[s
 
 def tensor_names(planned: Schedule) -> dict[str, str]:
     """A result goes by the name of its layer, which the rest of the page uses."""
-    graph = planned.graph
-    return {name: name for name in graph.tensors} | {
-        each.geometry.target.tensor: each.name for each in graph.layers
-    }
+    results = {layer.geometry.target.tensor: layer.name for layer in planned.graph.layers}
+    return {name: results.get(name, name) for name in planned.graph.tensors}

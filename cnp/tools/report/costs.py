@@ -17,9 +17,7 @@ class Cause(Enum):
     """What the convolvers' time went on."""
 
     MULTIPLIERS = "The network's own products, with every multiplier busy"
-    SHAPE = (
-        "Taps or convolvers left idle, as by a small kernel, few channels or a pool; or tiles that overlap"
-    )
+    SHAPE = "Taps or convolvers left idle, as by a small kernel, few channels or a pool; or a tile's halo"
     WINDOW = "Reading the window, or a second operand, from the scratchpad"
     WEIGHTS = "Waiting for weights from DRAM, or for the scratchpad's port"
     TRANSFERS = "Waiting for a LOAD or a STORE"

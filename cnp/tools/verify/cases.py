@@ -15,7 +15,7 @@ from cnp.graph.fixed import Activations, FixedGraph
 from cnp.graph.validation import validating
 from cnp.microcode.errors import CnpError
 from cnp.microcode.machine import Machine
-from cnp.reference.ports import quantise_input
+from cnp.reference.ports import quantise_inputs
 from cnp.sim import STANDARD_TIMING, BuildError, MemoryTiming, Waveform
 from cnp.tools.verify.graphs import random_activations, random_graph
 from cnp.tools.verify.locate import locate
@@ -85,10 +85,9 @@ class RandomCase:
         if result.failure:
             smallest = shrink(self)
             shrunk = smallest.judge()
-            lines = [shrunk.failure, locate(smallest.trial()) if shrunk.cycles else ""]
-            result = replace(
-                result, failure="\n".join(filter(None, [*lines, f"Reproduce: {smallest.command}"]))
-            )
+            place = [locate(smallest.trial())] if shrunk.cycles else []
+            lines = filter(None, [shrunk.failure, *place, f"Reproduce: {smallest.command}"])
+            result = replace(result, failure="\n".join(lines))
         return replace(result, seconds=time.perf_counter() - began)
 
 
@@ -103,13 +102,10 @@ def _imported(seed: int) -> tuple[FixedGraph, dict[str, Activations]]:
             if "computes nothing" not in str(error):  # a slice kept only padding
                 raise
     tensors = boundary.to_device(sample)
-    graph = quantise(
-        real, [tensors, {name: -values for name, values in tensors.items()}], int(rng.choice([8, 16, 16]))
-    )
+    negated = {name: -values for name, values in tensors.items()}
+    graph = quantise(real, [tensors, negated], int(rng.choice([8, 16, 16])))
     gain = rng.choice([1, 1, OVERDRIVE])
-    return graph, {
-        name: quantise_input(tensors[name] * gain, graph.tensors[name])[0] for name in graph.inputs
-    }
+    return graph, quantise_inputs(graph, {name: values * gain for name, values in tensors.items()})[0]
 
 
 def shrink(case: RandomCase) -> RandomCase:

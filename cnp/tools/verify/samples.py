@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from cnp.data.inputs import Sample
 from cnp.graph.fixed import Activations
 from cnp.program.program import Program
-from cnp.reference.ports import quantise_input, real_values
+from cnp.reference.ports import real_values
+from cnp.runtime.batch import device_inputs
 from cnp.runtime.device import LoadedProgram
 from cnp.tools.verify.results import Result, compare
 
@@ -22,10 +23,7 @@ class SampleCase:
         return f"sample {self.number}"
 
     def inputs(self) -> dict[str, Activations]:
-        return {
-            name: quantise_input(real, self.program.graph.tensors[name])[0]
-            for name, real in self.program.boundary.to_device(self.sample).items()
-        }
+        return device_inputs(self.program, self.sample)[0]
 
     def run_on(self, board: LoadedProgram) -> Result:
         began, inputs = time.perf_counter(), self.inputs()
@@ -34,9 +32,6 @@ class SampleCase:
     def finish(self, result: Result, began: float) -> Result:
         """Makes the outputs the model's own, which mean the same whatever scales the compiler chooses."""
         if not result.failure:
-            tensors = self.program.graph.tensors
-            reals = {
-                name: real_values(activations, tensors[name]) for name, activations in result.outputs.items()
-            }
+            reals = real_values(self.program.graph, result.outputs)
             result = replace(result, outputs=self.program.boundary.from_device(reals, self.sample))
         return replace(result, seconds=time.perf_counter() - began)

@@ -21,14 +21,14 @@ void set_period(int clock, double nanoseconds) { half_periods[clock] = nanosecon
 // One direction of the line. It loses a byte, or flips a bit of one, now and then.
 struct Noise {
     unsigned bytes_per_fault;
-    std::mt19937 dice;
+    std::mt19937 generator;
     unsigned dropped = 0, corrupted = 0;
 
     bool passes(uint8_t& byte) {
-        if (!bytes_per_fault || dice() % bytes_per_fault) return true;
+        if (!bytes_per_fault || generator() % bytes_per_fault) return true;
         if (dropped <= corrupted) return !++dropped;
         ++corrupted;
-        byte ^= 1 << dice() % 8;
+        byte ^= 1 << generator() % 8;
         return true;
     }
 };

@@ -133,7 +133,7 @@ def test_every_port_of_the_arty_has_a_pin_a_standard_and_a_timing_rule(folder):
 
     for (path,) in calls_of(calls, "get_pins"):
         outer, inner, pin = path.split("/")
-        [body] = re.findall(rf"^module (?:\\cnp_arty\.|cnp_){outer}\b.*?^endmodule", top, re.S | re.M)
+        [body] = re.findall(rf"^module (?:\\cnp_arty\.|cnp_){outer} ?\(.*?^endmodule", top, re.S | re.M)
         assert re.search(rf"\b{inner} \([^;]*\.{pin}\(", body)
 
 

@@ -30,7 +30,7 @@ class Imported:
             name: quantise_input(tensor, fixed.tensors[name])[0] for name, tensor in inputs.items()
         }
         outputs, _ = evaluate(fixed, activations)
-        reals = {name: real_values(tensor, fixed.tensors[name]) for name, tensor in outputs.items()}
+        reals = real_values(fixed, outputs)
         return self.boundary.from_device(reals, self.sample)
 
     def agrees(self, tolerance=2e-4):

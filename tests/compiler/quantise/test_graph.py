@@ -60,7 +60,7 @@ def compare(graph, fixed, inputs):
     """The decibels of the worst channel, and the saturations."""
     (name,) = graph.outputs
     runs = [evaluate(fixed, {"x": quantise_input(x, fixed.tensors["x"])[0]}) for x in inputs]
-    got = np.array([real_values(outputs[name], fixed.tensors[name]) for outputs, _ in runs])
+    got = np.array([real_values(fixed, outputs)[name] for outputs, _ in runs])
     wanted = evaluate_real(graph, {"x": inputs})[name]
     powers = [np.sum(values**2, (0, 1, 2)) + 1e-100 for values in (wanted, wanted - got)]
     return np.min(10 * np.log10(powers[0] / powers[1])), sum(count for _, count in runs)
@@ -188,7 +188,7 @@ def test_a_tiny_divisor_is_not_rounded_to_zero():
     fixed = calibrated(graph)
     outputs, saturated = evaluate(fixed, {"x": np.zeros(SHAPE, np.int16)})
     assert saturated == 0
-    assert np.abs(real_values(outputs["y"], fixed.tensors["y"])).max() < 1.1
+    assert np.abs(real_values(fixed, outputs)["y"]).max() < 1.1
 
 
 @pytest.mark.parametrize("reduction", [Reduction.MAX, Reduction.SUM])
@@ -214,7 +214,7 @@ def test_integer_inputs_are_exact(limits, bits):
     inputs = np.random.default_rng(0).integers(*limits, (4, *SHAPE), endpoint=True)
     tensor = calibrated(thirds(), inputs, activation_bits=8, integers={"x": limits}).tensors["x"]
     assert tensor.bits == bits
-    np.testing.assert_array_equal(real_values(quantise_input(inputs, tensor)[0], tensor), inputs)
+    np.testing.assert_array_equal(quantise_input(inputs, tensor)[0] * tensor.scale, inputs)
 
 
 def test_activations_of_eight_bits_fit_a_byte_even_when_they_saturate():

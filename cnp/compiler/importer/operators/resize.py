@@ -102,15 +102,8 @@ def _filter(builder: Builder, x: Value, axis: int, taps: Taps) -> Value:
         slide = Slide(piece.count, len(kernel), piece.source_step, 1, piece.source)
         target = View(tensor, 0, pair(piece.target, 0), pair(piece.target_step, 1))
         kernels = np.tile(kernel.reshape(pair(-1, 1)), (channels, 1, 1, 1))
-        convolve(
-            builder,
-            grid,
-            kernels,
-            np.zeros(channels),
-            pair(slide, Slide(grid.shape[1 - side])),
-            channels,
-            target,
-        )
+        slides = pair(slide, Slide(grid.shape[1 - side]))
+        convolve(builder, grid, kernels, np.zeros(channels), slides, channels, target)
     return builder.whole(tensor).take(np.argsort(order), CHANNELS).move(result.from_grid)
 
 
