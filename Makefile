@@ -28,6 +28,7 @@ lint: $(INSTALLED) package
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	cd build/package && $(abspath $(BIN))/lint-imports --no-cache --no-logo "$(CURDIR)/pyproject.toml"
 
 install: $(INSTALLED) package
 
