@@ -12,9 +12,11 @@ import onnx
 import pytest
 from PIL import Image
 
+import cnp
 from cnp.apps.demo import DATA
 from cnp.cli import main
 from cnp.cli.parser import build_parser
+from cnp.compiler.passes import plan
 
 CHECKOUT = Path(__file__).parent.parent
 PAGES = {path.stem: path for path in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")))}
@@ -111,6 +113,24 @@ def test_the_commands(page, users_files, request):
 def test_the_python(page, result, users_files):
     exec("".join(blocks(page, "python")), names := {})
     assert eval(result, names)
+
+
+def test_the_layer_that_the_architecture_follows(tmp_path):
+    (tmp_path / "layer.toml").write_text(*blocks("architecture", "toml"))
+    samples = np.random.default_rng(0).normal(size=(8, 32, 32, 32))
+    network = cnp.compile(tmp_path / "layer.toml", samples)
+    commands = plan(network.program.graph, network.program.machine).commands
+    tiles = [command for command in commands if command.stream]
+    first, (counters,) = tiles[0].fields, network(samples[:1]).counters
+    passes = [(each["taps"], each["groups"], each["slide"], each["left"]) for each in tiles[0].stream.headers]
+    assert passes == [(48, 8, 1, 16 * n) for n in range(6)]
+    for figure in (
+        f"{len(tiles)}, of up to {first['rows']}x{first['columns']} pixels",
+        f"{first['beats']:,} bus beats",
+        f"= {counters['active_cycles']:,} cycles",
+        f"{counters['cycles']:,} in the RTL",
+    ):
+        assert figure in PAGES["architecture"].read_text("utf-8")
 
 
 @pytest.mark.slow
