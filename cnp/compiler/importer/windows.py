@@ -134,6 +134,8 @@ def pool(builder: Builder, grid: Value, slides: Slides, reduction: Reduction, we
     target = result_tensor(builder, slides, channels)
     depthwise = {"channels": channels, "groups": channels, "reduction": reduction}
     geometry = window(builder, grid.take(order, CHANNELS), slides, target, **depthwise)
+    if geometry.kernel == (1, 1):
+        geometry = replace(geometry, reduction=Reduction.CONVOLVE)
     builder.emit(geometry, weight)
     return builder.whole(target.tensor).take(np.argsort(order), CHANNELS)
 

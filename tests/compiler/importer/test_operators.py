@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from cnp.microcode.arithmetic import Reduction
+
 
 @pytest.mark.parametrize(
     ("body", "shape"),
@@ -116,3 +118,10 @@ def test_a_quantiser_between_layers_clips(lowered):
     network = lowered(body, x=(1, 3, 6, 6), w=(3, 3, 1, 1), s=0.004, zero=np.array(28, np.int8)).agrees(0.02)
     first, _ = network.layers
     assert (first.low, first.high) == pytest.approx((-156 * 0.004, 99 * 0.004))
+
+
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+def test_a_pool_of_one_pixel_is_a_copy(lowered, kind):
+    body = f"y = {kind} <kernel_shape = [1, 1], strides = [2, 2]> (x)"
+    (layer,) = lowered(body, x=(1, 3, 6, 6)).agrees().layers
+    assert layer.geometry.reduction == Reduction.CONVOLVE
