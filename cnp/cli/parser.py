@@ -5,7 +5,8 @@ from argparse import Action, ArgumentParser, Namespace
 from cnp.cli.options.applications import add_detect, add_label, add_read
 from cnp.cli.options.exploring import add_bench, add_eval, add_report, add_sweep
 from cnp.cli.options.hardware import add_demo, add_selftest, add_synth, add_verilog
-from cnp.cli.options.programs import add_compile, add_export, add_inspect, add_run, add_verify
+from cnp.cli.options.programs import add_compile, add_export, add_inspect, add_run
+from cnp.cli.options.verify import add_verify
 
 
 def build_parser() -> ArgumentParser:
