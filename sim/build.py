@@ -40,7 +40,9 @@ def build_simulator(machine: Machine, traced: bool = False) -> Path:
 def is_built(machine: Machine, traced: bool = False) -> bool:
     """False if `build_simulator` will take a while."""
     verilog = _verilog_entry(machine)
-    return verilog.exists() and _recipe(machine, traced).entry(verilog.read_text("utf-8"), TOP).exists()
+    if not cache.is_intact(verilog):
+        return False
+    return cache.is_intact(_recipe(machine, traced).entry(verilog.read_text("utf-8"), TOP))
 
 
 def _verilog_entry(machine: Machine) -> Path:

@@ -77,6 +77,26 @@ def test_a_killed_build_leaves_nothing_behind():
     assert start_maker(0).communicate()[0] == "making\nwhole\n"
 
 
+@pytest.mark.parametrize("damaged", [b"", b"who", b"whale", b"whole\0"])
+@pytest.mark.parametrize("name", ["thing", "thing.sha256"])
+def test_a_damaged_file_is_made_again_once(name, damaged):
+    made = []
+
+    def make(folder):
+        made.append((folder / "thing").write_bytes(b"whole"))
+        return folder / "thing"
+
+    cache.provide(cache.entry("thing"), make).with_name(name).write_bytes(damaged)
+    assert [cache.provide(cache.entry("thing"), make).read_bytes() for _ in range(2)] == [b"whole"] * 2
+    assert len(made) == 2
+
+
+def test_damaged_verilog_does_not_count_as_built():
+    (path := build._verilog_entry(Machine())).parent.mkdir(parents=True)
+    path.write_bytes(b"\xff")
+    assert not build.is_built(Machine())
+
+
 def test_an_unwritable_cache_names_the_cure(recipe, monkeypatch):
     monkeypatch.setenv("CNP_CACHE", str(recipe.main))
     with pytest.raises(BuildError, match="set CNP_CACHE"):
