@@ -62,11 +62,14 @@ class Target(_Table):
         return self
 
 
+def target_file(name_or_path: str | Path) -> Path:
+    built_in = name_or_path in BUILT_IN_TARGETS
+    return BUILT_IN_FOLDER / f"{name_or_path}.toml" if built_in else Path(name_or_path)
+
+
 def load_target(name_or_path: str | Path = DEFAULT_TARGET) -> Target:
     """Reads a built-in target, or a user's file. A target is named after its file unless it has a `name`."""
-    path = (
-        BUILT_IN_FOLDER / f"{name_or_path}.toml" if name_or_path in BUILT_IN_TARGETS else Path(name_or_path)
-    )
+    path = target_file(name_or_path)
     try:
         if not path.is_file():
             raise CnpError(

@@ -21,7 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler := logging.StreamHandler())
     handler.setFormatter(_Formatter())
     try:
-        import_module(f"cnp.cli.{options.command}").main(options)
+        from cnp.cli.files import guarding_files  # it loads NumPy, which --help need not wait for
+
+        with guarding_files(options):
+            import_module(f"cnp.cli.{options.command}").main(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         log.info("Interrupted")

@@ -8,13 +8,11 @@ import cnp
 from cnp.cli.options import given
 from cnp.cli.text import print_facts, program_facts
 from cnp.data.classes import read_classes
-from cnp.data.writing import check_output
 
 log = logging.getLogger(__name__)
 
 
 def main(options: Namespace) -> None:
-    check_output(options.output, filter(None, [options.model, options.classes, *(options.calibrate or ())]))
     preprocessing, classes = preprocessing_from(options), classes_from(options)
     log.info("Compiling %s", options.model)
     network = cnp.compile(

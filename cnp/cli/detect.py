@@ -11,7 +11,7 @@ from cnp.data.samples import require_images
 
 def main(options: Namespace) -> None:
     images = require_images(options.images)
-    paths = picture_paths(options.output, images)
+    paths = picture_paths(options.pictures, images)
     settings = given(options, "plane", "threshold", "step", "smallest", "window")
     detector = Detector(
         options.model, preprocessing=preprocessing_from(options), output=options.scores, **settings

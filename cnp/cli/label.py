@@ -10,7 +10,7 @@ from cnp.data.samples import require_images
 
 def main(options: Namespace) -> None:
     images = require_images(options.images)
-    paths = picture_paths(options.output, images)
+    paths = picture_paths(options.pictures, images)
     preprocessing, classes = preprocessing_from(options), classes_from(options)
     scenes = label_regions(
         options.model, images, setup_from(options), preprocessing=preprocessing, classes=classes

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from cnp.boards.project import make_project
 from cnp.boards.targets import load_target
-from cnp.data.writing import write_folder
+from cnp.data.generated import write_generated
 
 log = logging.getLogger(__name__)
 
@@ -15,9 +15,9 @@ def main(options: Namespace) -> None:
     target = load_target(options.target)
     log.info("Generating the project for %s", target.name)
     project = make_project(target)
-    print(*write_folder(options.output, project.files), sep="\n")
-    if " " in str(options.output.resolve()):
+    print(*write_generated(options.folder, project.files, options.force), sep="\n")
+    if " " in str(options.folder.resolve()):
         log.warning("the folder's path has a space, which Vivado handles badly; move it before you build")
     log.info(
-        "To build %s:\n  cd %s && %s", project.product, shlex.quote(str(options.output)), project.command
+        "To build %s:\n  cd %s && %s", project.product, shlex.quote(str(options.folder)), project.command
     )

@@ -9,5 +9,5 @@ from cnp.data.samples import require_images
 
 def main(options: Namespace) -> None:
     images = require_images(options.images) if options.images else []
-    paths, setup = picture_paths(options.output, images), setup_from(options)
+    paths, setup = picture_paths(options.pictures, images), setup_from(options)
     deliver([read_digits(image, setup) for image in images] or [read_digits(setup=setup)], paths, options)

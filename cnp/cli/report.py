@@ -4,17 +4,10 @@ from argparse import Namespace
 
 import cnp
 from cnp.cli.text import print_facts, speed
-from cnp.data.samples import image_files
-from cnp.data.writing import check_output
 from cnp.tools.report.page import make_report
 
 
 def main(options: Namespace) -> None:
-    inputs = [*filter(None, [options.program, options.model]), *options.data, *image_files(options.data)]
-    for output in filter(None, [options.output, options.trace]):
-        check_output(output, inputs)
-    if options.trace and options.trace.resolve() == options.output.resolve():
-        raise cnp.CnpError("the page and the trace each need a file of their own")
     report = make_report(cnp.load(options.program), options.data, options.model, options.program.name)
     report.save(options.output)
     if options.trace:

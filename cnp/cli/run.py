@@ -12,7 +12,7 @@ from cnp.cli.options import given
 from cnp.cli.text import print_facts, print_table, speed
 from cnp.data.inputs import shape_text
 from cnp.data.samples import image_files
-from cnp.data.writing import check_output, write_arrays
+from cnp.data.writing import write_arrays
 
 # What each of the core's counters says that the convolvers were doing.
 ACTIVITIES = {
@@ -26,10 +26,8 @@ ACTIVITIES = {
 
 def main(options: Namespace) -> None:
     images = image_files(options.data)
-    if options.output:
-        check_output(options.output, [options.program, *options.data, *images])
-        if options.output.suffix.lower() == ".npy":
-            raise cnp.CnpError(f"{options.output} would hold named arrays; let its name end in .npz")
+    if options.output and options.output.suffix.lower() == ".npy":
+        raise cnp.CnpError(f"{options.output} would hold named arrays; let its name end in .npz")
     settings = given(options, "latency", "outstanding", "beat_interval")
     timing = cnp.MemoryTiming(**settings) if settings else None
     network = cnp.load(options.program)

@@ -24,7 +24,7 @@ def picture_paths(output: Path, images: Sequence[Path]) -> list[Path]:
     """Checked before the work. `output` is the picture of one image, or a folder for several."""
     if len(images) <= 1 and output.suffix and not output.is_dir():
         picture_format(output)
-        check_output(output, images)
+        check_output(output)
         return [output]
     if output.is_file() or (output.suffix and not output.is_dir()):
         raise CnpError(f"cannot write {len(images)} picture(s) into {output}; name a folder")
@@ -32,8 +32,8 @@ def picture_paths(output: Path, images: Sequence[Path]) -> list[Path]:
     name, count = Counter(paths).most_common(1)[0]
     if count > 1:
         raise CnpError(f"{count} images would all be drawn to {name}; rename them, or give them separately")
-    if lost := {path.resolve() for path in paths} & {image.resolve() for image in images}:
-        raise CnpError(f"{min(lost)} is also an input, and would be lost; name another folder")
+    for path in filter(Path.exists, paths):
+        check_output(path)
     return paths
 
 
@@ -41,10 +41,10 @@ def deliver(scenes: Sequence[Scene], paths: Sequence[Path], options: Namespace) 
     pictures = {
         path.name: picture_bytes(scene.picture(), path) for scene, path in zip(scenes, paths, strict=True)
     }
-    if paths == [options.output]:
-        write_whole(options.output, pictures[options.output.name])
+    if paths == [options.pictures]:
+        write_whole(options.pictures, pictures[options.pictures.name])
     else:
-        write_folder(options.output, pictures)
+        write_folder(options.pictures, pictures)
     if options.json:
         records = [_record(scene) | {"picture": path} for scene, path in zip(scenes, paths, strict=True)]
         print(json.dumps({"images": records}, default=str))

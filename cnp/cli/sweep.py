@@ -9,7 +9,7 @@ from dataclasses import asdict
 import cnp
 from cnp.cli.options import given
 from cnp.cli.text import print_table, printable
-from cnp.data.writing import check_output, write_whole
+from cnp.data.writing import write_whole
 from cnp.tools.explore.plot import plot_sweep
 from cnp.tools.explore.sweep import Point, Sweep, sweep
 
@@ -20,10 +20,8 @@ log = logging.getLogger(__name__)
 
 
 def main(options: Namespace) -> None:
-    if options.output:
-        check_output(options.output, [options.program])
-        if options.output.suffix.lower() not in PLOTS:
-            raise cnp.CnpError(f"cannot write {options.output}: a plot's name ends in {', '.join(PLOTS)}")
+    if options.output and options.output.suffix.lower() not in PLOTS:
+        raise cnp.CnpError(f"cannot write {options.output}: a plot's name ends in {', '.join(PLOTS)}")
     axes = given(options, "convolvers", "scratchpad_words", "bus_bits", "beat_intervals")
     found = sweep(
         cnp.load(options.program),

@@ -8,7 +8,7 @@ import cnp
 from cnp.cli.options import given
 from cnp.cli.text import print_facts, printable
 from cnp.data.samples import read_samples
-from cnp.data.writing import check_output, write_folder, write_whole
+from cnp.data.writing import write_folder, write_whole
 from cnp.graph.validation import validated, validating
 from cnp.microcode.errors import CnpError
 from cnp.runtime.batch import warn_of_ranges
@@ -59,7 +59,7 @@ def _is_program(options: Namespace) -> bool:
 
 
 def _check_options(options: Namespace) -> None:
-    """Refuses what would be ignored, and files that could not be written after the run."""
+    """Refuses what would be ignored."""
     is_program = _is_program(options)
     for names, applies, scope in (
         (("networks", "size", "layers"), not options.network, "for random networks"),
@@ -83,14 +83,6 @@ def _check_options(options: Namespace) -> None:
         raise CnpError(f"give some inputs after {options.network}: a .npy, a .npz or images")
     if not 0 <= (options.tolerance or 0) < float("inf"):
         raise CnpError(f"--tolerance must be 0 or more, not {options.tolerance}")
-    inputs = [*filter(None, [options.network, options.model]), *options.data]
-    outputs = given(options, "junit", "waveform", "save_baseline")
-    if len({path.resolve() for path in outputs.values()}) < len(outputs):
-        raise CnpError("the report, the waveform and the baseline each need a file of their own")
-    for name, path in outputs.items():
-        check_output(
-            path, [*inputs, options.baseline] if options.baseline and name != "save_baseline" else inputs
-        )
 
 
 def _random_cases(options: Namespace) -> list["RandomCase"]:

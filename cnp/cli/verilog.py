@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from cnp.boards.export import verilog_files
 from cnp.boards.targets import load_target
-from cnp.data.writing import write_folder
+from cnp.data.generated import write_generated
 
 log = logging.getLogger(__name__)
 
@@ -13,4 +13,4 @@ log = logging.getLogger(__name__)
 def main(options: Namespace) -> None:
     target = load_target(options.target)
     log.info("Generating Verilog for %s", target.name)
-    print(*write_folder(options.output, verilog_files(target)), sep="\n")
+    print(*write_generated(options.folder, verilog_files(target), options.force), sep="\n")

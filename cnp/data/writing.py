@@ -2,9 +2,12 @@
 
 import io
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 from zipfile import ZipFile, ZipInfo
 
 import numpy as np
@@ -14,54 +17,96 @@ from cnp.microcode.errors import CnpError
 
 PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".webp": "WEBP"}
 
+Content = bytes | Callable[[BinaryIO], None]  # the bytes, or what writes them
 
-def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuses a bad destination before the work is done."""
+_protected: ContextVar[Callable[[], Container[object]]] = ContextVar("protected", default=tuple)
+
+
+@contextmanager
+def protecting(inputs: Iterable[Path]) -> Iterator[None]:
+    """Within it, nothing here replaces one of these files. They are listed only once an output exists."""
+    token = _protected.set(cache(lambda: {_identity(path) for path in inputs if os.path.isfile(path)}))
+    try:
+        yield
+    finally:
+        _protected.reset(token)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for all of a file's names and links."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def check_output(path: Path) -> None:
+    """Refuses a bad destination. Call it early, before the work is done."""
     if path.is_dir():
         raise CnpError(f"cannot write {path}: it is a folder; name a file")
     if not path.resolve().parent.is_dir():
         raise CnpError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise CnpError(f"{path} is also an input, and would be lost; name another output file")
+    if path.is_file() and _identity(path) in _protected.get()():
+        raise CnpError(f"{path} is also an input, and would be lost; name another output")
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: Content) -> None:
     """After a failure or an interruption, whatever was at `path` is still there."""
-    check_output(path)
     if path.exists() and not path.is_file():  # a device or a pipe, which must not be replaced
-        path.write_bytes(content)
+        check_output(path)
+        with path.open("wb") as file:
+            _fill(file, content)
     else:
-        _replace({path: content})
+        _replace([(path, content)])
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
-    """Writes all the files or none, and leaves the folder's other files alone."""
+def write_folder(folder: Path, files: Mapping[str, bytes] | Iterable[tuple[str, bytes]]) -> None:
+    """Writes all the files or none, and leaves the folder's other files alone. They may come one by one."""
     if folder.exists() and not folder.is_dir():
         raise CnpError(f"cannot write into {folder}: it is a file; name a folder")
+    named = files.items() if isinstance(files, Mapping) else files
+    new = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
-    contents = {folder / name: content for name, content in files.items()}
-    for path in contents:
-        check_output(path)
-    _replace(contents)
-    return list(contents)
-
-
-def _replace(contents: Mapping[Path, bytes]) -> None:
-    partials = {path: path.resolve().with_name(f".cnp-{os.urandom(8).hex()}.partial") for path in contents}
     try:
-        for path, partial in partials.items():
-            with partial.open("xb") as file:
-                file.write(contents[path])
+        _replace((folder / name, content) for name, content in named)
+    except BaseException:
+        with suppress(OSError):
+            for each in new:
+                each.rmdir()
+        raise
+
+
+def _replace(contents: Iterable[tuple[Path, Content]]) -> None:
+    partials: dict[Path, Path] = {}
+    try:
+        for path, content in contents:
+            check_output(path)
+            partial = path.resolve().with_name(f".cnp-{os.urandom(8).hex()}.partial")
+            partials[partial] = path
+            with _writing(path), partial.open("xb") as file:
+                _fill(file, content)
                 file.flush()
                 os.fsync(file.fileno())
-        for path, partial in partials.items():
-            partial.replace(path.resolve())
-    except OSError as error:
-        raise CnpError(f"cannot write {path}: {error.strerror}") from error
+        for partial, path in partials.items():
+            with _writing(path):
+                partial.replace(path.resolve())
     finally:
-        for partial in partials.values():
+        for partial in partials:
             with suppress(OSError):
                 partial.unlink()
+
+
+def _fill(file: BinaryIO, content: Content) -> None:
+    if callable(content):
+        content(file)
+    else:
+        file.write(content)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CnpError(f"cannot write {path}: {error.strerror}") from error
 
 
 def npy_bytes(array: np.ndarray) -> bytes:

@@ -4,7 +4,7 @@ import os
 import numpy as np
 import pytest
 
-from cnp.data.writing import check_output, write_arrays, write_folder, write_whole
+from cnp.data.writing import check_output, protecting, write_arrays, write_folder, write_whole
 from cnp.microcode.errors import CnpError
 
 
@@ -47,13 +47,17 @@ def test_links_and_pipes_are_written_through(tmp_path):
 def test_bad_destinations_are_refused(tmp_path):
     (source := tmp_path / "in.npz").touch()
     for path, message in [(tmp_path, "a folder"), (tmp_path / "a/b", "does not exist"), (source, "an input")]:
-        with pytest.raises(CnpError, match=message):
-            check_output(path, [source])
+        with pytest.raises(CnpError, match=message), protecting([source]):
+            check_output(path)
+    check_output(source)
 
 
 def test_a_folder_gets_all_its_files_or_none(tmp_path):
     folder = tmp_path / "new" / "rtl"
-    assert write_folder(folder, {"a": b"old"}) == [folder / "a"]
+    with pytest.raises(ZeroDivisionError):
+        write_folder(folder, ((name, bytes(1 // size)) for name, size in (("a", 1), ("b", 0))))
+    assert not any(tmp_path.iterdir())
+    write_folder(folder, {"a": b"old"})
     (folder / "b").mkdir()
     with pytest.raises(CnpError, match="b: it is a folder"):
         write_folder(folder, {"a": b"new", "b": b"new"})

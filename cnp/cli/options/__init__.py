@@ -22,6 +22,12 @@ SHARED: dict[str, dict[str, Any]] = {
 }
 
 
+def add_folder(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", dest="folder", type=Path, required=True, metavar="DIR", help="the folder to fill")
+    add("--force", action="store_true", help="replace files there even if they were edited")
+
+
 def add_preprocessing(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "preprocessing of images",

@@ -33,5 +33,6 @@ def add_label(parser: ArgumentParser) -> None:
 def add_application(parser: ArgumentParser, images: str = "+") -> None:
     add = parser.add_argument
     add("images", type=Path, nargs=images, metavar="IMAGE", help="image files, or folders of them")
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a picture, or a folder for several")
+    where = "a picture, or a folder for several"
+    add("-o", "--output", dest="pictures", type=Path, required=True, metavar="OUT", help=where)
     add_shared(parser, "--target --state-bits --backend --device --json")

@@ -1,9 +1,8 @@
 """The options of the commands about the core itself."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 
-from cnp.cli.options import add_shared
+from cnp.cli.options import add_folder, add_shared
 
 
 def add_demo(parser: ArgumentParser) -> None:
@@ -12,7 +11,7 @@ def add_demo(parser: ArgumentParser) -> None:
 
 def add_verilog(parser: ArgumentParser) -> None:
     add_shared(parser, "--target")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to fill")
+    add_folder(parser)
 
 
 def add_synth(parser: ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from cnp.cli.options import DATA, MODEL, add_preprocessing, add_shared
+from cnp.cli.options import DATA, MODEL, add_folder, add_preprocessing, add_shared
 
 
 def add_compile(parser: ArgumentParser) -> None:
@@ -42,7 +42,7 @@ def add_inspect(parser: ArgumentParser) -> None:
 def add_export(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("program", type=Path, metavar="NET.cnp")
-    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to fill")
+    add_folder(parser)
     add("--name", help="begins the C names (default: the program file's)")
     add("--as-compiled", action="store_true", help="for the bitstream of the release that compiled it")
     add_shared(parser, "--no-tail")
