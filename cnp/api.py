@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -15,8 +15,9 @@ from cnp.microcode.errors import CnpError
 from cnp.program.file import load_program, save_program
 from cnp.program.program import Program
 from cnp.runtime.backends import ReferenceBackend
-from cnp.runtime.batch import Result, run_batch
+from cnp.runtime.batch import Results, stream_batch
 from cnp.runtime.board import Board
+from cnp.runtime.results import Result, join_results
 from cnp.runtime.upgrade import up_to_date
 
 if TYPE_CHECKING:
@@ -45,6 +46,17 @@ class Network:
 
         With `device`, the RTL is that on a board: an open `Board`, or a name to open for this call alone.
         """
+        with closing(self.stream(data, backend, timing, device)) as results:
+            return join_results(results)
+
+    def stream(
+        self,
+        data: Data,
+        backend: Literal["rtl", "reference"] = "rtl",
+        timing: "MemoryTiming | None" = None,
+        device: Board | File | None = None,
+    ) -> Results:
+        """Like a call, but yields a result for each sample in turn, and keeps none."""
         program = self.program
         if backend not in ("rtl", "reference"):
             raise CnpError(f"the backend must be rtl or reference, not {backend!r}")
@@ -56,15 +68,18 @@ class Network:
         if device is not None:
             with nullcontext(device) if isinstance(device, Board) else Board(device) as board:
                 loaded = board.load(program)
-                return run_batch(loaded.program, samples, loaded)
-        if backend == "reference":
-            return run_batch(program, samples, ReferenceBackend(program))
-        from cnp.runtime.rtl import RtlBackend  # Verilator may not be installable where the reference runs
+                yield from stream_batch(loaded.program, samples, loaded)
+        elif backend == "reference":
+            yield from stream_batch(program, samples, ReferenceBackend(program))
+        else:
+            from cnp.runtime.rtl import (
+                RtlBackend,  # Verilator may not be installable where the reference runs
+            )
 
-        program = up_to_date(program)
-        rtl = RtlBackend(program, timing)
-        log.info("Simulating about %s cycles", f"{len(samples) * program.executable.predicted_cycles:,}")
-        return run_batch(program, samples, rtl)
+            program = up_to_date(program)
+            rtl = RtlBackend(program, timing)
+            log.info("Simulating about %s cycles", f"{len(samples) * program.executable.predicted_cycles:,}")
+            yield from stream_batch(program, samples, rtl)
 
     def without_tail(self) -> "Network":
         """Gives what the core computes, before any nodes that are left to the host, such as a Softmax."""

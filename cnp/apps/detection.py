@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from PIL import Image, ImageDraw
 from cnp.apps.boxes import Box, find_hits, merge_hits
 from cnp.apps.pyramid import Pyramid, build_pyramid
 from cnp.apps.replicate import replicate
-from cnp.apps.scene import MARK, Scene, read_frames
+from cnp.apps.scene import MARK, Scene
 from cnp.apps.setup import DEFAULT_SETUP, Setup, read_image_model
+from cnp.compiler.importer import model_inputs
 from cnp.compiler.pipeline import Source
 from cnp.data.images import read_picture
 from cnp.data.preprocessing import Preprocessing
-from cnp.data.samples import File, require_images
+from cnp.data.progress import with_progress
+from cnp.data.samples import File, read_samples, require_images
 from cnp.graph.boundary import open_session
 from cnp.microcode.errors import CnpError
 
@@ -78,18 +80,22 @@ class Detector:
 
     def __call__(self, images: File | Sequence[File], setup: Setup = DEFAULT_SETUP) -> list[Detections]:
         """In the order of the images. Those of one size share a program."""
-        paths, by_size, found = require_images(images), defaultdict(list), {}
-        for path in paths:
+        paths = require_images(images)
+        found = {scene.path: scene for scene in self.stream(paths, setup)}
+        return [found[path] for path in paths]
+
+    def stream(self, images: File | Sequence[File], setup: Setup = DEFAULT_SETUP) -> Iterator[Detections]:
+        """One size after another, keeping no frame and no program."""
+        paths, by_size = require_images(images), defaultdict(list)
+        for path in with_progress(paths, len(paths), "image", "Sorting by size"):
             by_size[read_picture(path).size].append(path)
         for (columns, rows), alike in by_size.items():
             pyramid = self.pyramid(rows, columns)
-            frames = read_frames(alike, pyramid.model, self.preprocessing)
+            frames = read_samples(alike, model_inputs(pyramid.model), self.preprocessing)
             program = setup.compile(pyramid.model, frames)
-            result = setup.run(program, frames)
-            for index, (path, counters) in enumerate(zip(alike, result.counters, strict=True)):
-                boxes = self.boxes(pyramid, {name: maps[index] for name, maps in result.outputs.items()})
-                found[path] = Detections(path=path, program=program, counters=counters, boxes=boxes)
-        return [found[path] for path in paths]
+            for path, result in zip(alike, setup.run(program, frames), strict=True):
+                boxes = self.boxes(pyramid, {name: maps[0] for name, maps in result.outputs.items()})
+                yield Detections(path=path, program=program, counters=result.counters[0], boxes=boxes)
 
     def pyramid(self, rows: int, columns: int) -> Pyramid:
         frame = self._layout._replace(rows=rows, columns=columns)

@@ -71,7 +71,7 @@ def read_digits(image: File | None = None, setup: Setup = DEFAULT_SETUP) -> Read
     strip, middles = _spaced(line, places, side // 2)
     frames = strip[np.newaxis, np.newaxis]
     program = setup.compile(network.sized(frames.shape), frames)
-    result = setup.run(program, frames)
+    (result,) = setup.run(program, frames)
     (scores,) = result.outputs.values()
     # The network has no class for a gap, so the ink says at which positions to believe it.
     centres = np.arange(scores.shape[-1]) * stride + side / 2

@@ -1,18 +1,20 @@
 """Labels every pixel of a photo with a class, and draws the regions over it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-from cnp.apps.scene import Scene, read_frames, write_text
+from cnp.apps.scene import Scene, write_text
 from cnp.apps.setup import DEFAULT_SETUP, Setup, read_image_model
+from cnp.compiler.importer import model_inputs
 from cnp.compiler.pipeline import Source
 from cnp.data.images import read_picture
 from cnp.data.preprocessing import Preprocessing
-from cnp.data.samples import File, require_images
+from cnp.data.samples import File, read_samples, require_images
 from cnp.microcode.errors import CnpError
 
 BACKGROUND = 0  # the class that is left uncoloured
@@ -72,22 +74,31 @@ def label_regions(
     classes: Sequence[str] = (),
 ) -> list[Regions]:
     """The model's first output is a map of class numbers, or of scores in the layout of its input."""
+    return list(stream_regions(model, images, setup, preprocessing, classes))
+
+
+def stream_regions(
+    model: Source,
+    images: File | Sequence[File],
+    setup: Setup,
+    preprocessing: Preprocessing | None,
+    classes: Sequence[str],
+) -> Iterator[Regions]:
+    """One image after another, keeping none."""
     paths, (given, layout) = require_images(images), read_image_model(model, preprocessing)
-    frames = read_frames(paths, given.model, given.preprocessing)
+    frames = read_samples(paths, model_inputs(given.model), given.preprocessing)
     program = setup.compile(given.model, frames)
     output, channel_axis = program.boundary.outputs[0], 1 if layout.channels_first else -1
-    _class_maps(
-        np.zeros(np.abs(output.shape), output.dtype), channel_axis
-    )  # a refusal need not wait for the run
-    result = setup.run(program, frames)
-    maps = _class_maps(result.outputs[output.name], channel_axis)
-    rows, columns = frames.shape[2:] if layout.channels_first else frames.shape[1:3]
+    blank = np.zeros(np.abs(output.shape), output.dtype)
+    _class_maps(blank, channel_axis)  # a refusal need not wait for the run
+    batch, *shape = program.boundary.inputs[0].shape
+    rows, columns = shape[1:] if layout.channels_first else shape[:2]
     crop = (columns, rows) if given.preprocessing and given.preprocessing.fit == "crop" else None
-    names = classes or given.classes
-    return [
-        Regions(path=path, program=program, counters=counters, labels=labels, classes=names, crop=crop)
-        for path, counters, labels in zip(paths, result.counters, maps, strict=False)
-    ]
+    regions = partial(Regions, program=program, classes=classes or given.classes, crop=crop)
+    for number, result in enumerate(setup.run(program, frames)):
+        maps = _class_maps(result.outputs[output.name], channel_axis)
+        for path, labels in zip(paths[number * batch : (number + 1) * batch], maps, strict=False):
+            yield regions(path=path, counters=result.counters[0], labels=labels)
 
 
 def _class_maps(output: np.ndarray, channel_axis: int) -> np.ndarray:

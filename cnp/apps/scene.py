@@ -4,13 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import onnx
 from PIL import Image, ImageDraw, ImageFont
 
-from cnp.compiler.importer import model_inputs
-from cnp.data.preprocessing import Preprocessing
-from cnp.data.samples import read_samples
 from cnp.program.program import Program
 from cnp.runtime.device import Counters
 
@@ -41,12 +36,6 @@ class Scene(ABC):
 
     @abstractmethod
     def summary(self) -> str: ...
-
-
-def read_frames(paths: list[Path], model: onnx.ModelProto, preprocessing: Preprocessing | None) -> np.ndarray:
-    """Joined on the batch axis."""
-    (image,) = model_inputs(model)
-    return np.concatenate([sample[image.name] for sample in read_samples(paths, [image], preprocessing)])
 
 
 def write_text(picture: Image.Image, corner: tuple[float, float], text: str, size: int, anchor: str) -> None:

@@ -5,7 +5,6 @@ import os
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
 import onnx
 
 from cnp.api import Network
@@ -15,11 +14,11 @@ from cnp.compiler.importer import model_inputs
 from cnp.compiler.pipeline import Source, compile_model, read_model
 from cnp.data.images import Layout, image_layout
 from cnp.data.preprocessing import Preprocessing
-from cnp.data.samples import File
+from cnp.data.samples import Data, File, pick, read_samples
 from cnp.microcode.arithmetic import ACTIVATION_BITS
 from cnp.microcode.errors import CnpError
 from cnp.program.program import Program
-from cnp.runtime.batch import Result
+from cnp.runtime.batch import Results
 from cnp.runtime.board import Board
 
 MOST_CALIBRATED = 16  # frames, evenly spaced
@@ -36,18 +35,19 @@ class Setup:
     backend: Literal["rtl", "reference"] = "rtl"
     device: Board | File | None = None
 
-    def compile(self, model: onnx.ModelProto, frames: np.ndarray) -> Program:
+    def compile(self, model: onnx.ModelProto, frames: Data) -> Program:
         """The frames themselves calibrate the program."""
         target = load_target(os.fspath(self.target))
         log.info("Compiling for %s", target.name)
-        chosen = frames[:: -(-len(frames) // MOST_CALIBRATED)]
+        samples = read_samples(frames, model_inputs(model))
+        chosen = pick(samples, range(0, len(samples), -(-len(samples) // MOST_CALIBRATED)))
         program, accuracy = compile_model(model, chosen, target, activation_bits=self.state_bits)
         if warning := replace(accuracy, doubts=[]).warning:  # the doubts are about other inputs than these
             log.warning("%s", warning)
         return program
 
-    def run(self, program: Program, frames: np.ndarray) -> Result:
-        return Network(program)(frames, self.backend, device=self.device)
+    def run(self, program: Program, frames: Data) -> Results:
+        return Network(program).stream(frames, self.backend, device=self.device)
 
 
 DEFAULT_SETUP = Setup()

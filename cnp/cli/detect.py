@@ -16,4 +16,4 @@ def main(options: Namespace) -> None:
     detector = Detector(
         options.model, preprocessing=preprocessing_from(options), output=options.scores, **settings
     )
-    deliver(detector(images, setup_from(options)), paths, options)
+    deliver(detector.stream(images, setup_from(options)), paths, options)

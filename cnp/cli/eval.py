@@ -11,8 +11,8 @@ from cnp.cli.compile import classes_from, preprocessing_from
 from cnp.cli.text import print_facts, print_table
 from cnp.compiler.importer import model_inputs
 from cnp.compiler.pipeline import read_model
-from cnp.data.labelled import holds_pixels, read_labelled
-from cnp.data.samples import image_files
+from cnp.data.labelled import read_labelled
+from cnp.data.samples import image_files, pick
 from cnp.tools.explore.evaluation import Evaluation, evaluate
 
 CALIBRATED = 64  # samples of DATA, unless others are given
@@ -26,20 +26,17 @@ def main(options: Namespace) -> None:
     preprocessing = preprocessing_from(options) or given.preprocessing
     classes = classes_from(options) or given.classes
     data = read_labelled(options.data, model_inputs(given.model), preprocessing, classes)
-    if preprocessing_from(options) and not (
-        holds_pixels(options.data) or image_files(options.calibrate or [])
-    ):
+    if preprocessing_from(options) and not (data.preprocessed or image_files(options.calibrate or [])):
         raise cnp.CnpError(
             f"the arrays in {options.data} are not uint8, so they would go in as they are, without your "
             "preprocessing; save pixels as uint8, or leave out --scale, --mean, --std and --bgr"
         )
     # At random, since any regular spacing may keep in step with the order of the classes.
     chosen = np.random.default_rng(0).permutation(len(data.samples))[:CALIBRATED]
-    some = {name: np.stack([data.samples[index][name] for index in chosen]) for name in data.samples[0]}
     log.info("Compiling %s for %s", options.model, options.target)
     network = cnp.compile(
         given.model,
-        options.calibrate or some,
+        options.calibrate or pick(data.samples, chosen.tolist()),
         target=options.target,
         state_bits=options.state_bits,
         preprocessing=preprocessing,

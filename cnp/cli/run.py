@@ -2,7 +2,9 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -12,7 +14,9 @@ from cnp.cli.options import given
 from cnp.cli.text import print_facts, print_table, speed
 from cnp.data.inputs import shape_text
 from cnp.data.samples import image_files
-from cnp.data.writing import write_arrays
+from cnp.data.spool import Spool
+from cnp.program.program import Program
+from cnp.runtime.results import Arrays, join_results
 
 # What each of the core's counters says that the convolvers were doing.
 ACTIVITIES = {
@@ -33,15 +37,35 @@ def main(options: Namespace) -> None:
     network = cnp.load(options.program)
     if options.no_tail:
         network = network.without_tail()
-    result = network(options.data, options.backend, timing, options.device)
-    if options.output:
-        write_arrays(options.output, result.outputs)
+    rows: list[Sequence[str]] = []
+    with closing(network.stream(options.data, options.backend, timing, options.device)) as results:
+        if options.output:
+            result = _save(results, options.output, network.program)
+        else:
+            result = join_results(
+                results, lambda outputs: rows.extend(_rows(outputs, network.program, images))
+            )
     if options.json:
         print(json.dumps(_report(result) | ({"images": images} if images else {}), default=str))
         return
-    if not options.output:
-        _print_outputs(result, images)
+    if rows:
+        names = [port.name for port in result.program.boundary.outputs]
+        print_table(["Sample", *names], ([images[at] if images else at, *row] for at, row in enumerate(rows)))
+        print()
     print_facts(_facts(result))
+
+
+def _save(results: Iterable[cnp.Result], path: Path, program: Program) -> cnp.Result:
+    with Spool(path) as spool:
+        result = join_results(results, spool.append)
+        counts = {f"{name}.counts": each for name, each in result.counts.items()}
+        if taken := counts.keys() & {port.name for port in program.boundary.outputs}:
+            raise cnp.CnpError(
+                f"{path} needs the name {min(taken)!r} for rows; rename that output of the model"
+            )
+        spool.append(counts)
+        spool.save()
+    return result
 
 
 def _report(result: cnp.Result) -> dict[str, object]:
@@ -77,17 +101,17 @@ def _facts(result: cnp.Result) -> dict[str, str]:
     return facts
 
 
-def _print_outputs(result: cnp.Result, images: Sequence[object]) -> None:
-    """A row for each image, or else for each sample."""
-    program, count = result.program, len(images) or len(result.counters)
+def _rows(outputs: Arrays, program: Program, images: Sequence[Path]) -> Iterable[Sequence[str]]:
+    """Of one sample: a row for each of its images, or else one."""
+    shape = program.boundary.inputs[0].shape
+    count = shape[0] if images and len(shape) == 4 else 1
     columns = [
         [_summary(part, program.classes) for part in np.split(values, count)]
         if len(values) % count == 0 and -1 not in port.shape
-        else ["(its size varies; use -o)"] * count
-        for port, values in zip(program.boundary.outputs, result.outputs.values(), strict=True)
+        else [f"{shape_text(values.shape)} (use -o)"] * count
+        for port, values in zip(program.boundary.outputs, outputs.values(), strict=True)
     ]
-    print_table(["Sample", *result.outputs], zip(images or range(count), *columns, strict=True))
-    print()
+    return zip(*columns, strict=True)
 
 
 def _summary(values: np.ndarray, classes: Sequence[str]) -> str:

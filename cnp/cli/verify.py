@@ -2,20 +2,21 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import cnp
 from cnp.cli.options import given
 from cnp.cli.text import print_facts, printable
-from cnp.data.samples import read_samples
+from cnp.data.lazy import Lazy
+from cnp.data.progress import with_progress
 from cnp.data.writing import write_folder, write_whole
 from cnp.graph.validation import validated, validating
 from cnp.microcode.errors import CnpError
-from cnp.runtime.batch import warn_of_ranges
 from cnp.runtime.upgrade import up_to_date
 from cnp.tools.verify.baseline import Baseline, save_baseline
 from cnp.tools.verify.results import Result
-from cnp.tools.verify.samples import SampleCase
+from cnp.tools.verify.samples import SampleCase, sample_cases
 
 if TYPE_CHECKING:
     from cnp.tools.verify.cases import RandomCase
@@ -31,13 +32,14 @@ def main(options: Namespace) -> None:
     samples = _sample_cases(options) if options.network else []
     networks = [] if samples else _random_cases(options)
     facts = {"Target": samples[0].program.target if samples else networks[0].target}
-    names = [case.name for case in samples or networks]
+    names = [case.name for case in samples or networks] if options.baseline else []
     baseline = options.baseline and Baseline(options.baseline, names)
     floats = _compare_with_float(options, samples, facts) if samples else []
 
     if options.device:
         with cnp.Board(options.device) as board:
-            results = [case.run_on(board.load(case.program)) for case in samples]
+            shown = with_progress(samples, len(samples), "sample")
+            results = [case.run_on(board.load(case.program)) for case in shown]
     else:
         results = _simulate(options, samples, networks, facts)
     facts["RTL"] = (
@@ -100,7 +102,7 @@ def _random_cases(options: Namespace) -> list["RandomCase"]:
     return cases
 
 
-def _sample_cases(options: Namespace) -> list[SampleCase]:
+def _sample_cases(options: Namespace) -> Sequence[SampleCase]:
     if _is_program(options):
         network = cnp.load(options.network)
         program = (network.without_tail() if options.no_tail else network).program
@@ -109,34 +111,33 @@ def _sample_cases(options: Namespace) -> list[SampleCase]:
     else:
         settings = given(options, "target", "state_bits")
         program = cnp.compile(options.network, options.data, allow_inaccurate=True, **settings).program
-    samples = read_samples(options.data, program.boundary.inputs, program.preprocessing)
-    warn_of_ranges(program, samples)
-    return [SampleCase(program, sample, number) for number, sample in enumerate(samples)]
+    return sample_cases(program, options.data, keep_outputs=bool(options.baseline or options.save_baseline))
 
 
-def _compare_with_float(options: Namespace, cases: list[SampleCase], facts: dict[str, str]) -> list[Result]:
+def _compare_with_float(
+    options: Namespace, cases: Sequence[SampleCase], facts: dict[str, str]
+) -> list[Result]:
     source = options.model if _is_program(options) else options.network
     if not source:
         facts["Float"] = "not compared; give --model"
         return []
     from cnp.tools.verify.floats import compare_with_float
 
-    facts["Float"], result = compare_with_float(cases[0].program, source, [case.sample for case in cases])
+    facts["Float"], result = compare_with_float(cases[0].program, source, Lazy(attrgetter("sample"), cases))
     return [result]
 
 
 def _simulate(
-    options: Namespace, samples: list[SampleCase], networks: list["RandomCase"], facts: dict[str, str]
+    options: Namespace, samples: Sequence[SampleCase], networks: list["RandomCase"], facts: dict[str, str]
 ) -> list[Result]:
     from cnp.sim import Waveform
     from cnp.tools.verify.simulation import Cases, SimulatedSample, simulate
 
-    cases: Cases = networks or [
-        SimulatedSample(
-            each.program, each.sample, each.number, options.seed + each.number, options.timing == "random"
-        )
-        for each in samples
-    ]
+    def simulated(each: SampleCase) -> SimulatedSample:
+        timed = options.timing == "random"
+        return SimulatedSample(**vars(each), seed=options.seed + each.number, random_timing=timed)
+
+    cases: Cases = networks or Lazy(simulated, samples)
     if options.testbench:
         from cnp.tools.verify.export import export_testbench
 

@@ -1,17 +1,25 @@
-"""Reads NumPy files, and cuts their arrays into samples."""
+"""Reads NumPy files: whole, or leaving large arrays on the disk."""
 
+import shutil
+import weakref
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from errno import EDQUOT, ENOSPC
 from pathlib import Path
+from tempfile import TemporaryFile, gettempdir
 from tokenize import TokenError
-from zipfile import BadZipFile
+from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
-from cnp.data.inputs import DataError, ModelInput, Sample, sample_shape, shape_text
+from cnp.data.inputs import DataError
 
 SUFFIXES = (".npy", ".npz")
+LARGE_BYTES = 8 << 20
 Arrays = ArrayLike | Mapping[str, ArrayLike]
 
 # What NumPy lets through from the parsers beneath it. A damaged header may claim any size.
@@ -24,109 +32,83 @@ _DAMAGE = (
     SyntaxError,
     RuntimeError,
     MemoryError,
+    OverflowError,
     OSError,
 )
 
 
+class DiskArray:
+    """Each use maps the .npy afresh, since a lasting map would keep all the pages that it has read."""
+
+    def __init__(self, source: Path | IO[bytes], header: IO[bytes]) -> None:
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
+        )
+        self._shape, self._fortran, self._dtype = read_header(header)
+        self._source, self._offset = source, header.tell()
+        if self._dtype.hasobject:
+            raise ValueError("a pickle")
+        self._map()  # fails if the file is too short
+
+    def _map(self) -> np.ndarray:
+        return np.memmap(
+            self._source, self._dtype, "r", self._offset, self._shape, "F" if self._fortran else "C"
+        )
+
+    def __array__(self, *_: object, **__: object) -> np.ndarray:
+        return self._map()
+
+    def for_slicing(self) -> ArrayLike:
+        """In Fortran's order every sample lies on every page, so such an array is read whole."""
+        return np.array(self._map()) if self._fortran else self
+
+
 def read_arrays(path: Path) -> Arrays:
+    with _opened(path) as file:
+        loaded = np.load(file, allow_pickle=False)
+        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+
+
+def open_arrays(path: Path) -> Arrays:
+    """The same, but with a `DiskArray` for each large array."""
+    with _opened(path) as file:
+        if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+            file.seek(0)
+            return DiskArray(path, file).for_slicing() if path.stat().st_size > LARGE_BYTES else np.load(file)
+        file.seek(0)
+        loaded = np.load(file, allow_pickle=False)
+        return {
+            name: _unpacked(loaded.zip, member.filename) if member.file_size > LARGE_BYTES else loaded[name]
+            for name, member in zip(loaded.files, loaded.zip.infolist(), strict=True)
+        }
+
+
+def _unpacked(archive: ZipFile, member: str) -> ArrayLike:
+    """A member may be compressed, and can then be read only from its start."""
+    file = TemporaryFile()  # noqa: SIM115
+    try:
+        with archive.open(member) as packed:
+            shutil.copyfileobj(packed, file)
+        file.seek(0)
+        array = DiskArray(file, file)
+    except BaseException:
+        file.close()
+        raise
+    weakref.finalize(array, file.close)
+    return array.for_slicing()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
     with path.open("rb") as file:
         try:
-            loaded = np.load(file, allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+            yield file
         except _DAMAGE as error:
+            if isinstance(error, OSError) and error.errno in (ENOSPC, EDQUOT):
+                raise DataError(
+                    f"there is no room to unpack {path} in {gettempdir()}; set TMPDIR to a folder that has"
+                ) from error
             raise DataError(
                 f"{path} is truncated, damaged or not a NumPy file of numbers; write it again with "
                 "numpy.save or numpy.savez (Python objects and pickles are not read)"
             ) from error
-
-
-def split_samples(arrays: Arrays, inputs: Sequence[ModelInput], origin: str) -> list[Sample]:
-    """`origin` names the arrays in messages."""
-    columns = {}
-    for model_input, given in zip(inputs, _by_input(arrays, inputs, origin), strict=True):
-        subject = f"{origin}, input {model_input.name!r}"
-        array = np.asarray(given)
-        stacked = _stack(array, sample_shape(model_input, array.ndim), subject)
-        columns[model_input.name] = _convert(stacked, np.dtype(model_input.dtype), subject)
-    counts = {name: len(column) for name, column in columns.items()}
-    if len(set(counts.values())) > 1:
-        raise DataError(f"{origin}: every input needs the same number of samples, but they have {counts}")
-    return [
-        {name: column[index, ...] for name, column in columns.items()}
-        for index in range(max(counts.values()))
-    ]
-
-
-def _by_input(arrays: Arrays, inputs: Sequence[ModelInput], origin: str) -> list[ArrayLike]:
-    names = [model_input.name for model_input in inputs]
-    if not isinstance(arrays, Mapping):
-        if len(names) > 1:
-            raise DataError(f"{origin}: the model has the inputs {names}; give a .npz with an array for each")
-        return [arrays]
-    if len(names) == len(arrays) == 1:
-        return list(arrays.values())
-    if missing := [name for name in names if name not in arrays]:
-        raise DataError(
-            f"{origin} holds the arrays {list(arrays)}, but none for {missing}; "
-            "name the arrays after the model's inputs"
-        )
-    return [arrays[name] for name in names]
-
-
-def _matches(actual: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
-    return len(actual) == len(wanted) and all(b in (a, None) for a, b in zip(actual, wanted, strict=True))
-
-
-def _stack(array: np.ndarray, shape: tuple[int | None, ...], subject: str) -> np.ndarray:
-    """Gives the samples an axis of their own, in front."""
-    if array.size == 0:
-        raise DataError(f"{subject}: the array of shape {shape_text(array.shape)} is empty; give a sample")
-    if _matches(array.shape[1:], shape) and array.ndim:
-        return array
-    if not shape:
-        if array.ndim == 0:
-            return array[None]
-        raise DataError(f"{subject}: expected one number for each sample, not {shape_text(array.shape)}")
-    batch, rest = shape[0] or 1, shape[1:]
-    if array.ndim and _matches(array.shape[1:], rest):
-        if len(array) % batch:
-            raise DataError(
-                f"{subject}: the model takes batches of {batch}, and {len(array)} is no multiple of that; "
-                "give whole batches, or export the model with a batch of 1"
-            )
-        return array.reshape(-1, batch, *array.shape[1:])
-    if batch == 1 and _matches(array.shape, rest):
-        return array[None, None]
-    raise DataError(
-        f"{subject}: expected the shape {shape_text(('N', *rest))}, not {shape_text(array.shape)}; "
-        f"{_cure(array, rest)}"
-    )
-
-
-def _cure(array: np.ndarray, rest: tuple[int | None, ...]) -> str:
-    if array.ndim > 2:
-        middle = range(2, array.ndim - 1)
-        for layout, order in (("last", (0, array.ndim - 1, 1, *middle)), ("first", (0, *middle, -1, 1))):
-            if _matches(array.transpose(order).shape[1:], rest):
-                axes = tuple(axis % array.ndim for axis in order)
-                return f"its layout seems to be channels-{layout}, so save array.transpose{axes}"
-    if None not in rest and array.ndim and np.prod(array.shape[1:]) == np.prod(np.array(rest)):
-        return f"if its values are in the model's order, save array.reshape{(-1, *rest)}"
-    return "give samples of the model's size and layout, joined along the first axis"
-
-
-def _convert(stacked: np.ndarray, dtype: np.dtype, subject: str) -> np.ndarray:
-    if stacked.dtype.kind not in "biuf":
-        raise DataError(f"{subject}: expected real numbers, not values of type {stacked.dtype}")
-
-    def demand(holds: np.ndarray, cure: str) -> None:
-        if not holds.all():
-            position = np.unravel_index(holds.argmin(), holds.shape)
-            raise DataError(f"{subject}: sample {position[0]} holds {stacked[position]}, {cure}")
-
-    demand(np.isfinite(stacked), "and NaN and infinite values have no fixed-point form; remove them")
-    with np.errstate(over="ignore", invalid="ignore"):
-        converted = stacked.astype(dtype, order="C", copy=False)
-    kept = converted == stacked if dtype.kind in "biu" else np.isfinite(converted)
-    demand(kept, f"which the input's type, {dtype}, cannot hold; give the values that the model itself takes")
-    return converted

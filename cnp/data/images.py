@@ -1,7 +1,8 @@
 """Turns image files into a model's input."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from cnp.data.blocks import convert, require_whole_batches
 from cnp.data.inputs import DataError, ModelInput, sample_shape, shape_text
+from cnp.data.lazy import Samples
 from cnp.data.preprocessing import Preprocessing
 
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 BILINEAR = 2  # by its number, as PYNQ's Pillow 9.0 has no Image.Resampling
+ORIGIN = "the preprocessed images"
 
 log = logging.getLogger(__name__)
 
@@ -50,41 +54,51 @@ def find_images(path: Path) -> list[Path]:
     return found
 
 
-def read_images(paths: Sequence[Path], model_input: ModelInput, preprocessing: Preprocessing) -> np.ndarray:
-    """The images along a new first axis, each in the input's layout."""
-    layout = image_layout(model_input)
+def read_images(paths: Sequence[Path], model_input: ModelInput, preprocessing: Preprocessing) -> Samples:
+    layout, shape = image_layout(model_input), sample_shape(model_input, rank=0)
     if not layout:
         raise DataError(
             f"the input {model_input.name!r} has the shape {shape_text(model_input.shape or ())}, which does "
             "not show how an image of 1, 3 or 4 channels goes in; give a .npy array instead"
         )
-    _, rows, columns, channels = layout
-    values, resized, transparent = [], [], []
-    for path in paths:
-        image = _open(path)
-        rows, columns = rows or image.height, columns or image.width
-        if image.size != (columns, rows):
-            resized.append(path)
-        if channels < 4 and _shows_through(image):
-            transparent.append(path)
-        values.append(_pixels(image, (columns, rows), channels, preprocessing.fit))
+    batch = (shape[0] or 1) if len(shape) == 4 else 1
+    require_whole_batches(len(paths), batch, ORIGIN)
+    own_columns, own_rows = _open(paths[0]).size
+    size = (layout.columns or own_columns, layout.rows or own_rows)
+    resized, transparent = set[int](), set[int]()
+
+    def decode(index: int) -> np.ndarray:
+        image = _open(paths[index])
+        if image.size != size:
+            resized.add(index)
+        if layout.channels < 4 and _shows_through(image):
+            transparent.add(index)
+        pixels = _pixels(image, size, layout.channels, preprocessing.fit)
+        return pixels.transpose(2, 0, 1) if layout.channels_first else pixels
+
+    def read(number: int) -> dict[str, np.ndarray]:
+        pixels = np.stack([decode(number * batch + index) for index in range(batch)])
+        values = preprocess(pixels[np.newaxis] if len(shape) == 4 else pixels, model_input, preprocessing)
+        return {model_input.name: convert(values, model_input, ORIGIN, number)}
+
+    samples = Samples((partial(read, number) for number in range(len(paths) // batch)), "sample")
     for changed, change in (
-        (resized, f"resized to {columns}x{rows} ({preprocessing.fit})"),
+        (resized, f"resized to {size[0]}x{size[1]} ({preprocessing.fit})"),
         (transparent, "read with transparency ignored"),
     ):
         if changed:
-            log.warning("%d of %d images %s, such as %s", len(changed), len(paths), change, changed[0])
-    return preprocess(values, model_input, layout, preprocessing)
+            log.warning(
+                "%d of %d images %s, such as %s", len(changed), len(paths), change, paths[min(changed)]
+            )
+    return samples
 
 
-def preprocess(
-    pictures: Iterable[np.ndarray], model_input: ModelInput, layout: Layout, preprocessing: Preprocessing
-) -> np.ndarray:
-    """Each picture is [rows, columns, channels], from 0 to 255."""
-    stacked = np.stack([preprocessing.apply(pixels) for pixels in pictures])
-    if np.dtype(model_input.dtype).kind in "iu":
-        stacked = np.rint(stacked)
-    return stacked.transpose(0, 3, 1, 2) if layout.channels_first else stacked
+def preprocess(pixels: np.ndarray, model_input: ModelInput, preprocessing: Preprocessing) -> np.ndarray:
+    """The pixels run from 0 to 255, and their last three axes are in the input's layout."""
+    layout = image_layout(model_input)
+    axis = -3 if layout and layout.channels_first else -1
+    values = np.moveaxis(preprocessing.apply(np.moveaxis(pixels, axis, -1)), -1, axis)
+    return np.rint(values) if np.dtype(model_input.dtype).kind in "iu" else values
 
 
 def read_picture(

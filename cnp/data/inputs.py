@@ -1,6 +1,6 @@
 """What reading data needs to know of a model's input."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from cnp.microcode.errors import CnpError
 
 Sample = dict[str, np.ndarray]  # a value for each input, in its shape and type, batch axis included
+Ranges = dict[str, tuple[float, float]]  # the least and the greatest value of each input
 
 
 class DataError(CnpError):
@@ -34,3 +35,8 @@ def sample_shape(model_input: ModelInput, rank: int) -> tuple[int | None, ...]:
 
 def shape_text(shape: Sequence[int | str | None]) -> str:
     return "[" + ", ".join("any" if size is None else str(size) for size in shape) + "]"
+
+
+def widened(ranges: Ranges, arrays: Mapping[str, np.ndarray]) -> Ranges:
+    ends = {name: (*ranges.get(name, ()), each.min(), each.max()) for name, each in arrays.items()}
+    return {name: (float(min(values)), float(max(values))) for name, values in ends.items()}

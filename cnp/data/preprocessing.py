@@ -43,7 +43,7 @@ class Preprocessing:
                 )
 
     def apply(self, pixels: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Takes and gives [rows, columns, channels]; the channels come as grey, RGB or RGBA."""
+        """Takes and gives [..., channels]; the channels come as grey, RGB or RGBA."""
         channels = pixels.shape[-1]
         if self.bgr and channels >= 3:
             pixels = pixels[..., [2, 1, 0, *range(3, channels)]]

@@ -1,21 +1,28 @@
 """DATA, in any of its forms, as checked samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial, reduce
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from cnp.data import arrays, images
-from cnp.data.inputs import DataError, ModelInput, Sample, shape_text
+from cnp.data.blocks import array_blocks, file_blocks
+from cnp.data.inputs import DataError, ModelInput, Ranges, Sample, shape_text, widened
+from cnp.data.lazy import Block, Samples
 from cnp.data.preprocessing import Preprocessing
 
 File = str | PathLike[str]
-Data = File | Sequence[File] | arrays.Arrays
+Data = File | Sequence[File] | arrays.Arrays | Samples
 
 
 def read_samples(
     data: Data, inputs: Sequence[ModelInput], preprocessing: Preprocessing | None = None
-) -> list[Sample]:
+) -> Samples:
     """At least one sample; all have the same shapes. Only images are preprocessed."""
+    if isinstance(data, Samples):  # read for these inputs already
+        return data
     if not inputs:
         raise DataError("the model has no inputs, so there is nothing to compute")
     if preprocessing and (layout := images.image_layout(inputs[0])):
@@ -32,20 +39,28 @@ def read_samples(
                 "--scale, --mean, --std or --bgr (--scale 1/255 for inputs from 0 to 1, --scale 1 for 0 to "
                 "255), or give a .npy array"
             )
-        stacked = images.read_images(files, inputs[0], preprocessing)
-        return arrays.split_samples(stacked, inputs, "the preprocessed images")
-    if not (paths := _paths(data)):
-        return arrays.split_samples(data, inputs, "the data")  # type: ignore[arg-type]
-    samples: list[Sample] = []
+        return images.read_images(files, inputs[0], preprocessing)
+    if paths := _paths(data):
+        return Samples(_alike_blocks(paths, inputs), "block")
+    given = (
+        {name: np.asarray(each) for name, each in data.items()}
+        if isinstance(data, Mapping)
+        else np.asarray(data)
+    )
+    return Samples(array_blocks(lambda: given, inputs, "the data"), "block")
+
+
+def _alike_blocks(paths: Sequence[Path], inputs: Sequence[ModelInput]) -> Iterator[Block]:
+    shapes: dict[str, tuple[int, ...]] = {}
     for path in paths:
-        samples += arrays.split_samples(arrays.read_arrays(path), inputs, str(path))
-        for name, first in samples[0].items():
-            if (shape := samples[-1][name].shape) != first.shape:
+        blocks = file_blocks(path, inputs)
+        for name, column in blocks[0]().items():
+            if (shape := column.shape[1:]) != shapes.setdefault(name, shape):
                 raise DataError(
                     f"{path} gives {name!r} the shape {shape_text(shape)}, and {paths[0]} "
-                    f"{shape_text(first.shape)}; a program is compiled for one size"
+                    f"{shape_text(shapes[name])}; a program is compiled for one size"
                 )
-    return samples
+        yield from blocks
 
 
 def image_files(data: Data) -> list[Path]:
@@ -66,15 +81,17 @@ def require_images(data: Data) -> list[Path]:
     return files
 
 
-def value_ranges(samples: Sequence[Sample]) -> dict[str, tuple[float, float]]:
-    """The least and the greatest value of each input."""
-    return {
-        name: (
-            min(float(sample[name].min()) for sample in samples),
-            max(float(sample[name].max()) for sample in samples),
-        )
-        for name in samples[0]
-    }
+def pick(samples: Sequence[Sample], indices: Iterable[int]) -> Samples:
+    """Some of the samples, as data of their own."""
+
+    def read(index: int) -> dict[str, np.ndarray]:
+        return {name: values[np.newaxis].copy() for name, values in samples[index].items()}
+
+    return Samples((partial(read, index) for index in indices), "sample")
+
+
+def value_ranges(samples: Sequence[Sample]) -> Ranges:
+    return samples.ranges if isinstance(samples, Samples) else reduce(widened, samples, Ranges())
 
 
 def _paths(data: Data) -> list[Path]:

@@ -48,9 +48,14 @@ def check_output(path: Path) -> None:
         raise CnpError(f"{path} is also an input, and would be lost; name another output")
 
 
+def is_stream(path: Path) -> bool:
+    """A device or a pipe, which must not be replaced."""
+    return path.exists() and not path.is_file()
+
+
 def write_whole(path: Path, content: Content) -> None:
     """After a failure or an interruption, whatever was at `path` is still there."""
-    if path.exists() and not path.is_file():  # a device or a pipe, which must not be replaced
+    if is_stream(path):
         check_output(path)
         with path.open("wb") as file:
             _fill(file, content)
@@ -81,12 +86,12 @@ def _replace(contents: Iterable[tuple[Path, Content]]) -> None:
             check_output(path)
             partial = path.resolve().with_name(f".cnp-{os.urandom(8).hex()}.partial")
             partials[partial] = path
-            with _writing(path), partial.open("xb") as file:
+            with writing(path), partial.open("xb") as file:
                 _fill(file, content)
                 file.flush()
                 os.fsync(file.fileno())
         for partial, path in partials.items():
-            with _writing(path):
+            with writing(path):
                 partial.replace(path.resolve())
     finally:
         for partial in partials:
@@ -102,11 +107,11 @@ def _fill(file: BinaryIO, content: Content) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CnpError(f"cannot write {path}: {error.strerror}") from error
+        raise CnpError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def npy_bytes(array: np.ndarray) -> bytes:
@@ -127,14 +132,18 @@ def picture_bytes(picture: Image.Image, name: Path) -> bytes:
     return buffer.getvalue()
 
 
+def zip_member(name: str) -> ZipInfo:
+    """Uncompressed, and recording neither the time nor the system."""
+    member = ZipInfo(name)
+    member.create_system = 0
+    return member
+
+
 def zip_bytes(members: Mapping[str, bytes]) -> bytes:
-    """An uncompressed archive that records neither the time nor the system."""
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
         for name, content in members.items():
-            member = ZipInfo(name)
-            member.create_system = 0
-            archive.writestr(member, content)
+            archive.writestr(zip_member(name), content)
     return buffer.getvalue()
 
 

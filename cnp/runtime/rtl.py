@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from cnp.graph.fixed import Activations
 from cnp.microcode.machine import Machine
 from cnp.program.program import Program
+from cnp.runtime.cores import usable_cores
 from cnp.runtime.device import Counters, LoadedProgram
-from cnp.runtime.progress import usable_cores
 from cnp.sim import STANDARD_TIMING, MemoryTiming, Simulator
 from cnp.sim.build import build_simulator, is_built
 

@@ -185,12 +185,6 @@ def test_a_newcomers_mistakes_are_named(command, classifier_inputs, line, cure):
     assert cure in command(line, status=1).err
 
 
-@pytest.mark.parametrize("line", ["eval model.onnx far.npz --calibrate x.npy", "verify net.cnp far.npz"])
-def test_inputs_far_from_the_calibrated_ones_are_named_everywhere(command, classifier_inputs, line):
-    np.savez("far.npz", image=classifier_inputs[:1] * 255, y=[0])
-    assert "far from the calibrated range" in command(line).err
-
-
 def test_a_fixed_batch_is_pointed_out(command):
     model = onnx.load("model.onnx")
     for port in (*model.graph.input, *model.graph.output):
@@ -204,3 +198,40 @@ def test_a_fixed_batch_is_pointed_out(command):
 def test_a_project_among_spaces_gets_a_warning(capsys):
     assert main(["project", "--target", "spartan3a-dsp", "-o", "my project"]) == 0
     assert "has a space" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "report net.cnp far.npz -o page.html",
+        "eval model.onnx far.npz --calibrate x.npy",
+        "verify net.cnp far.npz",
+    ],
+)
+def test_every_command_warns_as_run_does(command, classifier_inputs, line):
+    def warnings(line):
+        return [each for each in command(line).err.splitlines() if "warning" in each]
+
+    np.savez("far.npz", image=classifier_inputs[:2] * 255, y=[0, 1])
+    far, saturated = warnings("run net.cnp far.npz --backend reference")
+    assert "far from the calibrated range" in far and "values saturated" in saturated
+    assert warnings(line) == [far, saturated]
+
+
+@pytest.mark.parametrize("last", ["Identity", "Squeeze"])  # after Squeeze, not even the rank is known
+def test_rows_that_depend_on_the_data_are_counted(command, last):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 17]> net (float[1, 4] x) => (float[N] found, float[1, 4] a)
+        <float half = {{0.5}}, int64[1] flat = {{4}}> {{
+            a = Relu(x)  b = Reshape(a, flat)  high = Greater(b, half)
+            c = Compress(b, high)  found = {last}(c)
+        }}""")
+    np.save("rows.npy", rows := np.float32([[0, 1, 0, 0], [0, 0, 0, 0], [1, 2, 0, 3]]))
+    network = cnp.compile(model, rows)
+    network.save("rows.cnp")
+    command("run rows.cnp rows.npy --backend reference -o out.npz")
+    saved, result = dict(np.load("out.npz")), network(rows, "reference")
+    np.testing.assert_equal(result.counts, {"found": [1, 0, 3]})
+    np.testing.assert_equal(saved, result.outputs | {"found.counts": [1, 0, 3]})
+    np.testing.assert_allclose(saved["found"], [1, 1, 2, 3], atol=0.01)
+    assert network(rows[2:], "reference").counts["found"].tolist() == [3]

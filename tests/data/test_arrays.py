@@ -9,6 +9,14 @@ from cnp.data.samples import read_samples, value_ranges
 VALUES = np.arange(2 * 3 * 4 * 5).reshape(2, 3, 4, 5)
 
 
+@pytest.fixture(autouse=True, params=["small", "large"])
+def size(request, monkeypatch):
+    """Large files are read from the disk, a block at a time."""
+    if request.param == "large":
+        for name in ("arrays.LARGE_BYTES", "blocks.BLOCK_BYTES", "lazy.KEPT_BYTES"):
+            monkeypatch.setattr(f"cnp.data.{name}", 0)
+
+
 def model(shape=(1, 3, 4, 5), dtype=np.float32, names=("x",)):
     return [SimpleNamespace(name=name, shape=shape, dtype=np.dtype(dtype)) for name in names]
 

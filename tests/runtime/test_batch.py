@@ -6,8 +6,10 @@ import onnxruntime
 import pytest
 
 import cnp
+from cnp.data.lazy import Lazy
 from cnp.data.samples import read_samples
-from cnp.runtime.batch import run_batch
+from cnp.runtime.backends import ReferenceBackend
+from cnp.runtime.batch import run_batch, stream_batch
 
 
 def test_outputs_have_the_models_names_layouts_and_types(
@@ -74,3 +76,20 @@ def test_workers_run_side_by_side_and_a_failure_stops_them(classifier, classifie
     with pytest.raises(cnp.CnpError, match="failed"):
         run_batch(classifier.program, [{"image": 0 * samples[0]["image"]}, samples[1]], FailsOnZeros())
     assert stopped == [True]
+
+
+def test_samples_are_taken_only_as_they_are_needed(classifier, classifier_inputs, monkeypatch):
+    monkeypatch.setattr("cnp.runtime.batch.warn_of_ranges", lambda *_: None)
+    taken, program = [], classifier.program
+    samples = Lazy(lambda index: taken.append(index) or {"image": classifier_inputs[:1]}, range(100))
+    ahead = [
+        len(taken) - at for at, _ in enumerate(stream_batch(program, samples, ReferenceBackend(program)))
+    ]
+    assert len(ahead) == 100 and max(ahead) <= 3
+
+
+def test_a_stream_gives_each_samples_result(classifier, classifier_inputs):
+    scores = [result.outputs["scores"] for result in classifier.stream(classifier_inputs, "reference")]
+    np.testing.assert_equal(
+        np.concatenate(scores), classifier(classifier_inputs, "reference").outputs["scores"]
+    )

@@ -14,16 +14,19 @@ from cnp.compiler.importer import ModelError, model_inputs
 from cnp.compiler.pipeline import Source, read_model
 from cnp.data.inputs import DataError, Sample
 from cnp.data.labelled import Labelled, read_labelled
+from cnp.data.lazy import Lazy
 from cnp.data.samples import File
 from cnp.graph.boundary import Port, open_session
 from cnp.program.program import Program
 from cnp.runtime.backends import Backend, ReferenceBackend
-from cnp.runtime.batch import run_sample, warn_of_ranges
+from cnp.runtime.batch import run_sample
+from cnp.runtime.cautions import warn_of_ranges, warn_of_saturation
 from cnp.runtime.rtl import RtlBackend, prepare_simulator
 from cnp.tools.explore.executor import open_executor, run_jobs
 
 MOST_JOBS = 64  # each carries the model and the program
 LEAST_IN_A_JOB = 8
+JOB_BYTES = 8 << 20  # of samples at most, even if that makes more jobs
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +80,11 @@ def evaluate(
         prepare_simulator(program.machine, program.target)
     job = partial(_classify, program, source.SerializeToString(), backend)
     size = max(math.ceil(len(data.samples) / MOST_JOBS), LEAST_IN_A_JOB if backend == "reference" else 1)
-    chunks = [data.samples[first : first + size] for first in range(0, len(data.samples), size)]
+    size = min(size, math.ceil(JOB_BYTES / sum(values.nbytes for values in data.samples[0].values())))
+    chunks = Lazy(lambda first: list(data.samples[first : first + size]), range(0, len(data.samples), size))
     with open_executor(scheduler) as executor:
         in_float, in_fixed, saturated = zip(*run_jobs(executor, job, chunks, "batch"), strict=True)
+    warn_of_saturation(sum(saturated))
     return Evaluation(data.labels, np.hstack(in_float), np.hstack(in_fixed), sum(saturated), data.classes)
 
 
@@ -114,8 +119,8 @@ def _classify(
         raise ModelError(f"onnxruntime cannot run the model in float: {error}") from None
     runner: Backend = RtlBackend(program) if backend == "rtl" else ReferenceBackend(program)
     results = [run_sample(program, sample, runner, Event()) for sample in samples]
-    in_fixed = [_classes(outputs[name]) for outputs, _ in results]
-    return np.hstack(in_float), np.hstack(in_fixed), sum(counters["saturated"] for _, counters in results)
+    in_fixed = [_classes(result.outputs[name]) for result in results]
+    return np.hstack(in_float), np.hstack(in_fixed), sum(result.saturated for result in results)
 
 
 def _classes(output: np.ndarray) -> np.ndarray:

@@ -1,17 +1,20 @@
 """Runs independent jobs on all the local cores, or on an existing Dask cluster."""
 
 import signal
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 from loky import ProcessPoolExecutor
 
+from cnp.data.progress import with_progress
 from cnp.microcode.errors import CnpError
-from cnp.runtime.progress import usable_cores, with_progress
+from cnp.runtime.cores import usable_cores
 
 CONNECT_SECONDS = 10
+MOST_ON_A_CLUSTER = 256  # jobs that are sent and not finished
 # There is a worker for every core already.
 SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -27,16 +30,29 @@ def open_executor(scheduler: str | None = None) -> Iterator[Executor]:
 
 
 def run_jobs(
-    executor: Executor, job: Callable[[Item], Outcome], items: Iterable[Item], unit: str
+    executor: Executor, job: Callable[[Item], Outcome], items: Collection[Item], unit: str
 ) -> list[Outcome]:
     """`job(item)` for each item, in their order, with a progress bar. The first failure is raised at once.
 
     The job and the items are pickled, and a worker may be on another computer: pass data, not paths.
+    An item is taken only when a worker will soon be free, so a lazy sequence is never all in memory.
     """
-    futures = [executor.submit(job, item) for item in items]
-    for future in with_progress(as_completed(futures), len(futures), unit):
-        future.result()
-    return [future.result() for future in futures]
+    outcomes = dict(with_progress(_as_finished(executor, job, items), len(items), unit))
+    return [outcomes[index] for index in range(len(items))]
+
+
+def _as_finished(
+    executor: Executor, job: Callable[[Item], Outcome], items: Iterable[Item]
+) -> Iterator[tuple[int, Outcome]]:
+    most = 2 * usable_cores() if isinstance(executor, ProcessPoolExecutor) else MOST_ON_A_CLUSTER
+    waiting = enumerate(items)
+    sent: dict[Future[Outcome], int] = {}
+    while True:
+        sent |= {executor.submit(job, item): index for index, item in islice(waiting, most - len(sent))}
+        if not sent:
+            return
+        for future in wait(sent, return_when=FIRST_COMPLETED).done:
+            yield sent.pop(future), future.result()
 
 
 @contextmanager

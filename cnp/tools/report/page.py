@@ -20,6 +20,7 @@ from cnp.data.writing import picture_bytes, write_whole
 from cnp.microcode.commands import UNITS
 from cnp.program.program import Program
 from cnp.runtime.batch import device_inputs
+from cnp.runtime.cautions import warn_of_ranges, warn_of_saturation
 from cnp.tools.report import charts
 from cnp.tools.report.commands import schedule_of
 from cnp.tools.report.costs import Cause, Cost, share_cycles
@@ -81,9 +82,13 @@ class Report:
 def make_report(network: Network, data: Data, model: Source | None = None, title: str = "cnp") -> Report:
     """The first sample runs in the RTL. `model`, the network's source, adds each layer's error."""
     program = network.program
-    samples = read_samples(data, program.boundary.inputs, program.preprocessing)[:MOST_SAMPLES]
+    given = read_samples(data, program.boundary.inputs, program.preprocessing)
+    warn_of_ranges(program, given)
+    samples = given[:MOST_SAMPLES]
     inputs, clipped = zip(*(device_inputs(program, sample) for sample in samples), strict=True)
     decibels = {} if model is None else layer_errors(program, model, samples)
+    saturated = layer_saturation(program.graph, inputs)
+    warn_of_saturation(sum(clipped) + saturated.total())
     program, planned = schedule_of(program)
     log.info("Simulating about %s cycles", f"{program.executable.predicted_cycles:,}")
     timeline = record_timeline(program, planned.commands, inputs[0])
@@ -98,7 +103,7 @@ def make_report(network: Network, data: Data, model: Source | None = None, title
         fusion_groups=fusion_groups,
         samples=len(samples),
         decibels=decibels,
-        saturated=layer_saturation(program.graph, inputs),
+        saturated=saturated,
         clipped_inputs=sum(clipped),
         features=feature_maps(program.graph, inputs[0]),
     )

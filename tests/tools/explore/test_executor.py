@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from cnp import CnpError
+from cnp.data.lazy import Lazy
 from cnp.tools.explore import executor as executors
 from cnp.tools.explore.executor import open_executor, run_jobs
 
@@ -78,3 +79,14 @@ def test_ctrl_c_ends_the_workers_quietly():
         assert process.communicate(timeout=60)[1] == b""  # the workers hold this pipe until they end
     assert process.returncode == 130
     assert children
+
+
+def test_an_item_is_taken_only_when_a_worker_will_soon_be_free(tmp_path, monkeypatch):
+    monkeypatch.setattr(executors, "usable_cores", lambda: 1)
+
+    def item(number):
+        assert len(list(tmp_path.iterdir())) >= number - 1
+        return tmp_path / str(number)
+
+    with open_executor() as executor:
+        assert len(run_jobs(executor, os.mkdir, Lazy(item, range(8)), "job")) == 8
