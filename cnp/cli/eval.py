@@ -13,7 +13,7 @@ from cnp.compiler.importer import model_inputs
 from cnp.compiler.pipeline import read_model
 from cnp.data.labelled import read_labelled
 from cnp.data.samples import image_files, pick
-from cnp.tools.explore.evaluation import Evaluation, evaluate
+from cnp.tools.explore.evaluation import Evaluation, classify_all
 
 CALIBRATED = 64  # samples of DATA, unless others are given
 MOST_LISTED = 20  # classes
@@ -42,7 +42,7 @@ def main(options: Namespace) -> None:
         preprocessing=preprocessing,
         allow_inaccurate=True,
     )
-    evaluation = evaluate(network, given.model, data, backend=options.backend, scheduler=options.scheduler)
+    evaluation = classify_all(network.program, given.model, data, options.backend, options.scheduler)
     if options.json:
         classes_figures = {label: _figures(part) for label, part in evaluation.by_class().items()}
         print(

@@ -121,8 +121,12 @@ def _compare_with_float(
     if not source:
         facts["Float"] = "not compared; give --model"
         return []
+    from cnp.compiler.pipeline import read_model
+    from cnp.tools.provenance import import_source
     from cnp.tools.verify.floats import compare_with_float
 
+    if options.model:
+        import_source(cases[0].program, read_model(source).model)
     facts["Float"], result = compare_with_float(cases[0].program, source, Lazy(attrgetter("sample"), cases))
     return [result]
 

@@ -8,6 +8,7 @@ from threading import Event
 from typing import Literal
 
 import numpy as np
+from onnx import ModelProto
 
 from cnp.api import Network
 from cnp.compiler.importer import ModelError, model_inputs
@@ -23,6 +24,7 @@ from cnp.runtime.batch import run_sample
 from cnp.runtime.cautions import warn_of_ranges, warn_of_saturation
 from cnp.runtime.rtl import RtlBackend, prepare_simulator
 from cnp.tools.explore.executor import open_executor, run_jobs
+from cnp.tools.provenance import import_source
 
 MOST_JOBS = 64  # each carries the model and the program
 LEAST_IN_A_JOB = 8
@@ -72,8 +74,16 @@ def evaluate(
 ) -> Evaluation:
     """`network` was compiled from `model`, whose first output has a score for each class, or the class."""
     program, source = network.program, read_model(model).model
+    import_source(program, source)
     if not isinstance(data, Labelled):
         data = read_labelled(data, model_inputs(source), program.preprocessing, program.classes)
+    return classify_all(program, source, data, backend, scheduler)
+
+
+def classify_all(
+    program: Program, source: ModelProto, data: Labelled, backend: str, scheduler: str | None
+) -> Evaluation:
+    """For a caller that has just compiled `program` from `source`."""
     _check_labels(data, program.boundary.outputs[0])
     warn_of_ranges(program, data.samples)
     if backend == "rtl" and not scheduler:

@@ -1,7 +1,7 @@
 """What the layers computed: their error, their saturation and pictures of their channels."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,17 +9,16 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-from cnp.compiler.importer import model_inputs
-from cnp.compiler.passes import import_model
 from cnp.compiler.pipeline import Source, read_model
-from cnp.compiler.quantise.accuracy import compare_layers
-from cnp.compiler.quantise.gating import split_gates
+from cnp.compiler.quantise.accuracy import decibels
 from cnp.data.inputs import Sample
 from cnp.graph.fixed import Activations, FixedGraph
-from cnp.graph.real import RealGraph
-from cnp.microcode.errors import CnpError
+from cnp.graph.real import RealLayer
 from cnp.program.program import Program
 from cnp.reference.fixed import run_layers
+from cnp.reference.real import run_layers as run_real_layers
+from cnp.runtime.batch import device_inputs
+from cnp.tools.provenance import import_source
 
 MOST_PICTURED = 24  # tensors, evenly spaced
 MOST_CHANNELS = 16
@@ -37,20 +36,31 @@ class Features(NamedTuple):
 
 
 def layer_errors(program: Program, model: Source, samples: Sequence[Sample]) -> dict[str, float]:
-    """Decibels against float by layer name, with the error of all the layers before."""
-    source, shapes = read_model(model).model, {port.name: port.shape for port in program.boundary.inputs}
-    real = None
-    if shapes.keys() == {each.name for each in model_inputs(source)}:
-        imported, _ = import_model(source, shapes)
-        real = next((each for each in (imported, split_gates(imported)) if _alike(each, program.graph)), None)
-    if real is None:
-        raise CnpError("the model has other layers than the program; give the one that it was compiled from")
-    compared = compare_layers(real, program.graph, [program.boundary.to_device(each) for each in samples])
-    return {layer.name: layer.decibels for layer in sorted(compared, key=lambda layer: -layer.decibels)}
+    """Decibels against float by layer name, with the error of all the layers before.
+
+    Layers that the compiler added write tensors that the model lacks, and have no figure.
+    """
+    real, boundary = import_source(program, read_model(model).model)
+    powers: defaultdict[RealLayer, np.ndarray] = defaultdict(lambda: np.zeros(2))
+    for sample in samples:
+        computed = _all_tensors(program.graph, device_inputs(program, sample)[0])
+        reals = _batch(boundary.to_device(sample))
+        for layer in run_real_layers(real, reals):
+            view, shape = layer.geometry.target, layer.geometry.result_shape
+            if view.tensor in computed and computed[view.tensor].shape == reals[view.tensor].shape:
+                wanted = view.select(reals[view.tensor], shape).astype(np.float64)
+                got = view.select(computed[view.tensor] * program.graph.tensors[view.tensor].scale, shape)
+                powers[layer] += (np.square(wanted).sum(), np.square(wanted - got).sum())
+    figures = sorted(((decibels(*each.tolist()), layer.name) for layer, each in powers.items()), reverse=True)
+    return {name: figure for figure, name in figures}  # the worst of those that share a name
 
 
-def _alike(real: RealGraph, fixed: FixedGraph) -> bool:
-    return [layer.geometry for layer in real.layers] == [layer.geometry for layer in fixed.layers]
+def _all_tensors(graph: FixedGraph, inputs: Mapping[str, Activations]) -> dict[str, Activations]:
+    tensors = _batch(inputs)
+    kept = dict(tensors)
+    for _ in run_layers(graph, tensors):
+        kept |= tensors
+    return kept
 
 
 def layer_saturation(graph: FixedGraph, samples: Sequence[Mapping[str, Activations]]) -> Counter[str]:
@@ -74,8 +84,8 @@ def feature_maps(graph: FixedGraph, inputs: Mapping[str, Activations]) -> list[F
     return found
 
 
-def _batch(inputs: Mapping[str, Activations]) -> dict[str, Activations]:
-    return {name: activations[np.newaxis] for name, activations in inputs.items()}
+def _batch(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: values[np.newaxis] for name, values in inputs.items()}
 
 
 def _features(name: str, values: np.ndarray) -> Features:

@@ -26,12 +26,12 @@ def test_fixed_point_comes_from_the_program_and_float_from_the_model(
     classifier, classifier_file, classifier_inputs
 ):
     labels = classifier(classifier_inputs, "reference").outputs["scores"].argmax(axis=1)
-    graph = classifier.program.graph
-    tensors = {
-        name: replace(tensor, scale=-tensor.scale) if name in graph.outputs else tensor
-        for name, tensor in graph.tensors.items()
-    }
-    spoilt = cnp.Network(replace(classifier.program, graph=replace(graph, tensors=tensors)))
+    boundary = classifier.program.boundary
+    results = [  # each class gets its neighbour's score
+        replace(each, coordinates=(*each.coordinates[:2], np.roll(each.coordinates[2], 1)))
+        for each in boundary.results
+    ]
+    spoilt = cnp.Network(replace(classifier.program, boundary=replace(boundary, results=results)))
     evaluation = cnp.evaluate(spoilt, classifier_file, {"x": classifier_inputs, "y": labels}, backend="rtl")
     assert (evaluation.float_accuracy, evaluation.fixed_accuracy, evaluation.agreement) == (1, 0, 0)
 

@@ -77,7 +77,7 @@ def test_a_program_is_compared_with_the_model_that_is_named(verify):
     assert "not compared" in verify("net.cnp x.npy")
     assert " dB" in verify("net.cnp x.npy --model model.onnx")
     model = onnx.load("model.onnx")
-    model.graph.node[1].op_type = "Relu"
+    model.graph.node[1].op_type = "Sigmoid"
     onnx.save(model, "other.onnx")
     assert "too far from float: 'features'" in verify("net.cnp x.npy --model other.onnx", status=1)
 
