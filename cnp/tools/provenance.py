@@ -86,19 +86,19 @@ def _same_numbers(layer: RealLayer, twin: FixedLayer, graph: FixedGraph) -> bool
     geometry, constants = twin.geometry, twin.constants
     shifted = 2.0 ** constants["shift"]
     ones = shifted / _argument_step(twin, graph)  # a real 1 in each channel's accumulator
-    weights, bias = _scaled_weights(layer, twin, graph), layer.bias.astype(np.float64)
-    stored_bias, doubt = (constants["bias"] - shifted // 2) / shifted, FLOAT_ERROR
-    if twin.function == Function.TABLE:
-        # The step and the centre of its arguments are not stored, but all its channels share them.
-        factor, fitting = _fit((weights * ones[:, None]).reshape(1, -1), twin.weights.reshape(1, -1))
-        ones, doubt = ones * factor[0], doubt + fitting.item()
-        bias, stored_bias = bias - bias[0], stored_bias - stored_bias[0]
     gain, slope = (0.0 if each is None else each for each in (layer.gain, layer.slope))
     operand = _scales(graph, geometry.operand, geometry.channels)
+    weights = np.column_stack([_scaled_weights(layer, twin, graph), gain * operand]) * ones[:, None]
+    stored = np.column_stack([twin.weights.reshape(geometry.channels, -1), constants["gain"]])
+    bias, stored_bias = layer.bias * ones / shifted, (constants["bias"] - shifted // 2) / shifted
+    factor, doubt = 1.0, 0.0
+    if twin.function == Function.TABLE:
+        # The step and the centre of its arguments are not stored, but all its channels share them.
+        factor, doubt = (each.item() for each in _fit(weights.reshape(1, -1), stored.reshape(1, -1)))
+        bias, stored_bias = bias - bias[0], stored_bias - stored_bias[0]
     return (
-        _near(twin.weights.reshape(weights.shape), weights * ones[:, None])
-        and _near(stored_bias, bias * ones / shifted, doubt)
-        and _near(constants["gain"], gain * operand * ones, doubt)
+        _near(stored, weights * factor)
+        and (not factor or _near(stored_bias, bias * factor, FLOAT_ERROR + doubt))
         and _near(constants["slope"], slope * 2**FRACTION_BITS)
     )
 

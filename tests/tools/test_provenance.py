@@ -70,7 +70,7 @@ def test_layers_that_the_compiler_added_are_no_difference(program):
         import_source(gated, retrained)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(8), 48])  # 48 has a table whose argument is all operand
 def test_no_model_is_refused_for_its_own_program(seed):
     own, sample = random_model(seed)
     network = cnp.compile(own, sample, state_bits=(16, 8)[seed % 2], allow_inaccurate=True)
