@@ -4,15 +4,20 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from cnp.microcode.commands import STACK_BYTES
+
 LONGEST_BODY = 96
 FEWEST_TURNS = 3  # any two stretches grow steadily
 DEEPEST = 3
+# In one function. The rest of the stack is for saved registers, and for the functions around it.
+MOST_VARIABLES = STACK_BYTES // 4 - 48
 
 
 @dataclass(frozen=True)
 class Call:
     form: Hashable  # calls can share a loop only if their forms are equal
     values: tuple[int, ...]
+    variables: int = 1  # the most that the C compiler could keep on the stack for it
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,12 @@ class Loop:
     @cached_property
     def values(self) -> tuple[int, ...]:
         return tuple(value for statement in self.body for value in statement.values)
+
+    @cached_property
+    def variables(self) -> int:
+        """Those of its body, its counter, and one for each value that grows."""
+        growing = sum(step != 0 for steps in self.steps for step in steps)
+        return sum(statement.variables for statement in self.body) + 1 + growing
 
 
 Statement = Call | Loop
@@ -67,7 +78,9 @@ def _rolled_once(statements: list[Statement]) -> list[Statement]:
     rolled: list[Statement] = []
     position = 0
     while position < len(statements):
-        loop = next(_loops_at(statements, position), None)
+        loop = next(
+            (each for each in _loops_at(statements, position) if each.variables <= MOST_VARIABLES), None
+        )
         rolled.append(loop or statements[position])
         position += loop.turns * len(loop.body) if loop else 1
     return rolled

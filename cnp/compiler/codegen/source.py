@@ -3,10 +3,11 @@
 import re
 import textwrap
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
 
 from cnp.compiler.codegen.commands import Command, Section
-from cnp.compiler.codegen.loops import Call, Loop, Statement, roll
+from cnp.compiler.codegen.loops import MOST_VARIABLES, Call, Loop, Statement, roll
 from cnp.compiler.tiling.tilings import Tiling
 from cnp.microcode.commands import ADDRESS_BITS, LAYER, OFFSET_BITS, Region
 from cnp.microcode.errors import CnpError
@@ -16,7 +17,6 @@ from cnp.microcode.record import Record
 COUNTERS = "ijk"
 LINE = 110
 LONGEST_LABEL = 80
-LONGEST_FUNCTION = 128  # statements; the C compiler's time grows as the square of this
 
 
 class _Form(NamedTuple):
@@ -24,6 +24,14 @@ class _Form(NamedTuple):
     label: str
     names: tuple[str, ...]
     bases: tuple[str, ...]  # for each field, a C constant that its value counts from
+
+
+class _Function(NamedTuple):
+    name: str
+    variables: int
+
+
+Item = TypeVar("Item", Statement, _Function)
 
 
 def comment_text(text: str) -> str:
@@ -45,7 +53,7 @@ def _call(function: str, record: Record, label: str, fields: dict[str, int], wai
         values.append(int(value))
         bases.append(base)
     form = _Form(function, label, (*fields, *waits), (*bases, *[""] * len(waits)))
-    return Call(form, (*values, *waits.values()))
+    return Call(form, (*values, *waits.values()), record.words + bool(waits))
 
 
 def calls(commands: list[Command]) -> list[Statement]:
@@ -105,22 +113,44 @@ def _heading(tiling: Tiling) -> list[str]:
     ]
 
 
+def _fitting_the_stack(items: list[Item]) -> list[list[Item]]:
+    """Cuts them into stretches that can each be one function, however the C compiler spills its registers."""
+    stretches: list[list[Item]] = []
+    room = 0
+    for item in items:
+        if item.variables > room:
+            stretches.append([])
+            room = MOST_VARIABLES
+        stretches[-1].append(item)
+        room -= item.variables
+    return stretches
+
+
+def _run(functions: list[_Function]) -> Iterator[str]:
+    """The functions are inlined into `run` and its sequels. Each gives up its frame before the next."""
+    stretches = _fitting_the_stack(functions) or [[]]
+    sequels = [f"run_{number}" for number in range(2, len(stretches) + 1)]
+    yield from (f"__attribute__((noinline)) static void {name}(void);" for name in sequels)
+    for name, stretch, sequel in zip_longest(["run", *sequels], stretches, sequels):
+        yield from ["", f"static void {name}(void)"] if name != "run" else ["void run(void)"]
+        yield from ["{", *(f"    {function.name}();" for function in stretch)]
+        yield from [f"    __attribute__((musttail)) return {sequel}();", "}"] if sequel else ["}"]
+
+
 def c_source(sections: list[Section]) -> str:
     lines = [
         "/* A cnp micro-program, written by the compiler: a function for each fusion group. */",
         '#include "cnp.h"',
         "",
     ]
-    names = []
+    functions = []
     for index, section in enumerate(sections, 1):
         stem = re.sub(r"[^A-Za-z0-9]+", "_", section.tiling.fused.layers[0].name).strip("_")[-32:]
-        statements = roll(calls(section.commands))
+        parts = _fitting_the_stack(roll(calls(section.commands)))
         lines += _heading(section.tiling)
-        for part, start in enumerate(range(0, len(statements), LONGEST_FUNCTION), 1):
-            names.append(f"fused_{index}_{stem}" + f"_part_{part}" * (len(statements) > LONGEST_FUNCTION))
-            body = (
-                line for each in statements[start : start + LONGEST_FUNCTION] for line in _lines(each, [])
-            )
-            lines += [f"static void {names[-1]}(void)", "{", *body, "}", ""]
-    lines += ["void run(void)", "{", *(f"    {name}();" for name in names), "}"]
-    return "\n".join(lines) + "\n"
+        for number, part in enumerate(parts, 1):
+            name = f"fused_{index}_{stem}" + f"_part_{number}" * (len(parts) > 1)
+            functions.append(_Function(name, sum(statement.variables for statement in part)))
+            body = (line for statement in part for line in _lines(statement, []))
+            lines += [f"static void {name}(void)", "{", *body, "}", ""]
+    return "\n".join([*lines, *_run(functions)]) + "\n"
