@@ -34,7 +34,9 @@ class ConstantData:
         return self._offsets[content]
 
     def content(self) -> bytes:
-        return b"".join(part.ljust(aligned(len(part)), b"\0") for part in self._offsets)
+        return b"".join(
+            each for part in self._offsets for each in (part, bytes(aligned(len(part)) - len(part)))
+        )
 
 
 def place_tensors(

@@ -1,7 +1,7 @@
 """Writes a plan as the stream of pass headers, weights and constants that a CONVOLVE reads."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from cnp.compiler.mapping.pieces import batch_weights, lanes
 from cnp.compiler.mapping.plans import Batch, Plan
+from cnp.compiler.mapping.taps import TapMapping, map_taps
 from cnp.compiler.tiling.buffers import BufferLayout
 from cnp.graph.fixed import Activations, FixedLayer, Words
 from cnp.microcode.arithmetic import TABLE_SEGMENTS
 from cnp.microcode.commands import ADDRESS_BITS, CHANNEL, PASS
-from cnp.microcode.datapath import TAPS, WEIGHT_BUFFER_DEPTH
+from cnp.microcode.datapath import TAPS, WEIGHT_BUFFER_DEPTH, WIDE_READ
+
+HEADER = np.dtype([(name, np.int64) for name in PASS.by_name])
 
 
 class Encoded(NamedTuple):
@@ -26,19 +29,17 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    headers: list[dict[str, int]]
+    headers: NDArray[np.void]  # a HEADER for each pass
     entries: list[bytes]  # for each pass; empty where it uses those of the pass before
     beat_bytes: int
 
     @cached_property
     def buffer_entries(self) -> int:
-        return sum(
-            header["groups"] for header, entry in zip(self.headers, self.entries, strict=True) if entry
-        )
+        return int(self.headers["groups"][list(map(bool, self.entries))].sum())
 
     def encode(self, brings: bool, leaves: bool) -> Encoded:
         """Without `brings` the weights are on chip already; with `leaves` they stay for the next command."""
-        kernel_sets = np.array([header["groups"] for header in self.headers])
+        kernel_sets = self.headers["groups"]
         own = np.array([bool(entry) for entry in self.entries])
         last_user = np.append(own[1:], True)
         fresh, release, advance = own & brings, last_user & (not leaves), kernel_sets * last_user
@@ -46,7 +47,10 @@ class Stream:
         parts = []
         for n, (header, entry) in enumerate(zip(self.headers, self.entries, strict=True)):
             flags = {"fresh": fresh[n], "release": release[n], "advance": advance[n] % WEIGHT_BUFFER_DEPTH}
-            parts.append(PASS.to_bytes(header | flags) + entry * int(fresh[n]))
+            parts.append(
+                PASS.to_bytes(dict(zip(PASS.by_name, header.item(), strict=True)) | flags)
+                + entry * int(fresh[n])
+            )
         beats = np.array([len(part) // self.beat_bytes for part in parts])
         return Encoded(b"".join(parts), beats, kernel_sets * fresh, kernel_sets * release)
 
@@ -63,9 +67,9 @@ def _constants(layer: FixedLayer, channels: range) -> Words:
     return np.frombuffer(b"".join(records), "<i2").reshape(len(channels), -1)
 
 
-def _entries(plan: Plan, batch: Batch) -> list[bytes]:
+def _entries(plan: Plan, batch: Batch, mapping: TapMapping) -> list[bytes]:
     """What follows the header of each of a batch's passes."""
-    piece, machine, taps = plan.piece, plan.machine, batch.mapping.taps
+    piece, machine, taps = plan.piece, plan.machine, mapping.taps
 
     def by_kernel_set(rows: Words, width: int) -> Words:
         """[channels, n] as [kernel sets, width, n], with zeros for the places that idle."""
@@ -76,7 +80,7 @@ def _entries(plan: Plan, batch: Batch) -> list[bytes]:
     flat = batch_weights(piece, batch.channels).reshape(len(batch.channels), -1)
     weights = by_kernel_set(np.pad(flat, [(0, 0), (0, 1)]), machine.convolvers)
     words = np.zeros((len(taps), batch.kernel_sets, machine.weight_beats(TAPS) * machine.beat_words), "<i2")
-    by_tap = weights[:, :, batch.mapping.terms].transpose(2, 0, 3, 1)
+    by_tap = weights[:, :, mapping.terms].transpose(2, 0, 3, 1)
     words[..., : machine.multipliers] = by_tap.reshape(*words.shape[:2], -1)
     sizes = machine.weight_beats(taps) * machine.beat_words
     entries = [entry[:, :size] for entry, size in zip(words, sizes, strict=True)]
@@ -89,37 +93,30 @@ def _entries(plan: Plan, batch: Batch) -> list[bytes]:
 def stream(plan: Plan, source: BufferLayout, target: BufferLayout) -> Stream:
     """Offsets count from the piece's first kernel row and column, and from its first output channel."""
     piece, machine, geometry = plan.piece, plan.machine, plan.piece.layer.geometry
-    headers: list[dict[str, int]] = []
+    counts = [len(batch.passes.reads) for batch in plan.batches]
+    headers = np.zeros(sum(counts), HEADER)
     entries: list[bytes] = []
-    for batch in plan.batches:
-        windows, first_channel = batch.mapping, batch.channels.start - piece.channels.start
-        place = piece.target_channels.start % target.block if target.blocked else 0
-        passes = zip(
-            windows.corners.tolist(), windows.reads, plan.slides(windows.reads), windows.taps, strict=True
+    mapping = lru_cache(maxsize=WIDE_READ)(map_taps)  # most batches repeat one of a few
+    for batch, own in zip(plan.batches, np.split(headers, np.cumsum(counts)), strict=False):
+        windows, first_channel = (
+            mapping(batch.passes.kernel, plan.mode),
+            batch.channels.start - piece.channels.start,
         )
-        for index, ((row, block, word), reads, slide, taps) in enumerate(passes):
-            top, left = row * geometry.dilation[0], word + batch.first_word
-            offset = top * source.row_step + (block + batch.first_block) * source.block_step + left
-            headers.append(
-                {
-                    "source": offset % (1 << ADDRESS_BITS),
-                    "top": top,
-                    "left": left,
-                    "taps": taps,
-                    "reads": reads,
-                    "slide": slide,
-                    "groups": batch.kernel_sets,
-                    "lanes": (len(batch.channels) - 1) % lanes(piece.layer, machine) + 1,
-                    "target": target.channel_offset(place + first_channel) - place,
-                    "operand": first_channel,
-                    "first": piece.first and index == 0,
-                    "last": piece.last and index == len(windows.taps) - 1,
-                }
-            )
-        entries += _entries(plan, batch)
+        place = piece.target_channels.start % target.block if target.blocked else 0
+        row, block, word = windows.corners.T
+        own["top"], own["left"] = row * geometry.dilation[0], word + batch.first_word
+        offset = own["top"] * source.row_step + (block + batch.first_block) * source.block_step + own["left"]
+        own["source"] = offset % (1 << ADDRESS_BITS)
+        own["taps"], own["reads"], own["slide"] = windows.taps, windows.reads, plan.slides(windows.reads)
+        own["groups"] = batch.kernel_sets
+        own["lanes"] = (len(batch.channels) - 1) % lanes(piece.layer, machine) + 1
+        own["target"] = target.channel_offset(place + first_channel) - place
+        own["operand"] = first_channel
+        own["first"][0], own["last"][-1] = piece.first, piece.last
+        entries += _entries(plan, batch, windows)
 
-    headers[-1]["final"] = True
-    sizes = [(header["groups"], header["last"]) for header in headers]
+    headers["final"][-1] = True
+    sizes = headers[["groups", "last"]].tolist()
     repeats = [False, *(this == before for before, this in pairwise(zip(sizes, entries, strict=True)))]
     entries = [b"" if repeat else entry for entry, repeat in zip(entries, repeats, strict=True)]
     return Stream(headers, entries, machine.beat_bytes)

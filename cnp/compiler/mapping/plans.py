@@ -1,5 +1,6 @@
 """The ways to run a piece of a layer on the convolvers, and what each costs."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,8 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnp.compiler.mapping import costs
-from cnp.compiler.mapping.pieces import Piece, batch_weights, ceil_div, lanes, most_kernel_sets
-from cnp.compiler.mapping.taps import BLOCK_MODES, ROW_MODES, WORD_MODE, Axis, Mode, TapMapping, map_taps
+from cnp.compiler.mapping.pieces import Piece, batch_weights, ceil_div, chunks, lanes, most_kernel_sets
+from cnp.compiler.mapping.taps import (
+    BLOCK_MODES,
+    ROW_MODES,
+    WORD_MODE,
+    Axis,
+    Mode,
+    Kernel,
+    PassSizes,
+    pass_sizes,
+)
 from cnp.graph.geometry import Pair
 from cnp.microcode.arithmetic import Reduction
 from cnp.microcode.commands import PASS, TILE
@@ -25,6 +35,7 @@ from cnp.microcode.machine import Machine
 
 BATCH_SIZES = (1, 2, 3, 4, 6, 8, WEIGHT_BUFFER_DEPTH // 2)  # kernel sets; the buffer's other half is loading
 MOST_SIDE = TILE["rows"].values[-1]
+PASSES_AT_ONCE = 1 << 15
 
 
 class Source(NamedTuple):
@@ -40,7 +51,7 @@ class Batch(NamedTuple):
 
     channels: range
     kernel_sets: int
-    mapping: TapMapping
+    passes: PassSizes
     first_block: int  # these two add to the mapping's corners
     first_word: int
 
@@ -89,11 +100,14 @@ class Plan:
 
     @cached_property
     def pass_costs(self) -> PassCosts:
+        return self._pass_costs([(batch.passes, batch.kernel_sets) for batch in self.batches])
+
+    def _pass_costs(self, batches: list[tuple[PassSizes, int]]) -> PassCosts:
         piece, machine, geometry = self.piece, self.machine, self.piece.layer.geometry
-        counts = [len(batch.mapping.reads) for batch in self.batches]
-        kernel_sets = np.repeat([batch.kernel_sets for batch in self.batches], counts)
-        fill = np.concatenate([batch.mapping.reads for batch in self.batches])
-        taps = np.concatenate([batch.mapping.taps for batch in self.batches])
+        counts = [len(passes.reads) for passes, _ in batches]
+        kernel_sets = np.repeat([count for _, count in batches], counts)
+        fill = np.concatenate([passes.reads for passes, _ in batches], dtype=np.int64)
+        taps = np.concatenate([passes.taps for passes, _ in batches], dtype=np.int64)
         last = np.zeros(len(kernel_sets), bool)
         last[np.cumsum(counts) - 1] = piece.last
         beats = kernel_sets * (machine.weight_beats(taps) + last * machine.constant_beats)
@@ -112,20 +126,24 @@ class Plan:
 
     @cached_property
     def totals(self) -> Totals:
-        needs, layer = self.pass_costs, self.piece.layer
-        # A read port with no clock to spare makes the window wait for the STORE unit.
-        crowding = 0.02 * int(needs.per_pixel[needs.per_pixel == needs.reads].sum())
-        repeats = layer.geometry.groups > 1 and len(needs.beats) == len(self.batches)
+        """Equal batches are costed once, and a few at a time, since a plan may have millions of passes."""
+        layer, first = self.piece.layer, self.batches[0]
+        counted = list(Counter((batch.passes, batch.kernel_sets) for batch in self.batches).items())
+        sums = np.zeros(6, np.int64)
+        for part in chunks(len(counted), ceil_div(PASSES_AT_ONCE, len(first.passes.reads))):
+            batches, counts = zip(*counted[part.start : part.stop], strict=True)
+            needs = self._pass_costs(list(batches))
+            times = np.repeat(counts, [len(passes.reads) for passes, _ in batches])
+            # A read port with no clock to spare makes the window wait for the STORE unit.
+            crowded = needs.per_pixel * (needs.per_pixel == needs.reads)
+            columns = (needs.per_pixel, crowded, needs.per_column, needs.beats, needs.kernel_sets)
+            sums += [times.sum(), *(times @ column for column in columns)]
+        passes, per_pixel, crowding, per_column, beats, entries = sums.tolist()
+        repeats = layer.geometry.groups > 1 and passes == len(self.batches)
         by_channel: list[NDArray[Any]] = [layer.weights, *layer.constants.values()]
-        alike = repeats and all((values == values[0]).all() for values in by_channel)
-        own = slice(1 if alike else None)
-        return Totals(
-            per_pixel=int(needs.per_pixel.sum()) + crowding,
-            per_column=int(needs.per_column.sum()),
-            passes=len(needs.beats),
-            weight_beats=int(needs.beats[own].sum()),
-            outgrows_buffer=bool(needs.kernel_sets[own].sum() > WEIGHT_BUFFER_DEPTH),
-        )
+        if repeats and all((values == values[0]).all() for values in by_channel):
+            beats, entries = int(self.pass_costs.beats[0]), first.kernel_sets
+        return Totals(per_pixel + 0.02 * crowding, per_column, passes, beats, entries > WEIGHT_BUFFER_DEPTH)
 
     @cached_property
     def limits(self) -> tuple[int, int, int]:
@@ -136,7 +154,7 @@ class Plan:
         rows = min(MOST_SIDE, TILE["height"].values[-1] // 4 // max(stride, 1)) // merged_rows
         if merged_rows * merged_columns > 1:
             rows = min(rows, SUBSAMPLE_DEPTH // kernel_sets)
-        summed = [b.kernel_sets for b in self.batches if len(b.mapping.reads) > 1 or self.piece.partial]
+        summed = [b.kernel_sets for b in self.batches if len(b.passes.reads) > 1 or self.piece.partial]
         pixels = ACCUMULATOR_DEPTH // (max(summed) * merged_rows * merged_columns) if summed else MOST_SIDE**2
         return max(rows, 1), MOST_SIDE // merged_columns, pixels
 
@@ -198,9 +216,10 @@ def plans(piece: Piece, source: Source, machine: Machine) -> list[Plan]:
             offset = piece.source_channels(channels).start - source.first_channel
             first_block, first = divmod(offset, source.block)
             first, first_word = (first, 0) if source.blocked else (0, first)
+            kernel = Kernel(used.tobytes(), used.shape, first, source.block, geometry.dilation[1])
             for mode in modes:
-                taps = map_taps(used.tobytes(), used.shape, first, source.block, geometry.dilation[1], mode)
-                batches[mode].append(Batch(channels, stop - start, taps, first_block, first_word))
+                passes = pass_sizes(kernel, mode)
+                batches[mode].append(Batch(channels, stop - start, passes, first_block, first_word))
         found += [Plan(piece, machine, mode, listed) for mode, listed in batches.items()]
 
     kept: list[tuple[Plan, tuple[float, ...]]] = []

@@ -34,8 +34,17 @@ BLOCK_MODES = (Mode(Axis.BLOCKS, WIDE_READ), Mode(Axis.BLOCKS, SIDE))
 WORD_MODE = Mode(Axis.WORDS, WIDE_READ)
 
 
-@dataclass(frozen=True)
-class TapMapping:
+class Kernel(NamedTuple):
+    """The terms that some output channels sum, and how their source lies on chip."""
+
+    used: bytes  # marks the terms that have a weight
+    shape: tuple[int, int, int]  # channels, rows, columns
+    first_channel: int
+    block: int
+    dilation: int
+
+
+class TapMapping(NamedTuple):
     """An array element for each pass."""
 
     corners: NDArray[np.int64]  # [passes, 3]: kernel row, block and word of the first read
@@ -44,49 +53,56 @@ class TapMapping:
     terms: NDArray[np.int64]  # [passes, 49]: each tap's index in the flat kernel, or -1 for none
 
 
-def _clusters(values: NDArray[np.int64], span: int) -> list[tuple[int, int]]:
-    """Cuts sorted values, greedily, into slices whose values lie less than `span` apart."""
-    slices, start = [], 0
-    while start < len(values):
-        stop = int(values.searchsorted(values[start] + span))
-        slices.append((start, stop))
-        start = stop
-    return slices
+@dataclass(frozen=True, eq=False)
+class PassSizes:
+    """What the costs need of a mapping. The search holds thousands, so the rest is made again if it wins."""
+
+    kernel: Kernel
+    reads: NDArray[np.uint8]
+    taps: NDArray[np.uint8]
 
 
-def _gather(order: NDArray[np.int64], values: NDArray[np.int64], span: int) -> list[NDArray[np.int64]]:
-    order = order[values[order].argsort(kind="stable")]
-    return [order[start:stop] for start, stop in _clusters(values[order], span)]
+def _openings(keys: NDArray[np.int64], span: int) -> list[int]:
+    """Cuts sorted keys, greedily, into slices whose keys lie less than `span` apart. Gives their starts."""
+    following, starts = keys.searchsorted(keys + span).data, [0]
+    while (start := following[starts[-1]]) < len(keys):
+        starts.append(start)
+    return starts
 
 
-@lru_cache(maxsize=4096)
-def map_taps(
-    used: bytes, shape: tuple[int, int, int], first_channel: int, block: int, dilation: int, mode: Mode
-) -> TapMapping:
-    """`used` marks the terms of a kernel of `shape` [channels, rows, columns] that have a weight."""
-    terms = np.flatnonzero(np.frombuffer(used, bool))
+def map_taps(kernel: Kernel, mode: Mode) -> TapMapping:
+    terms = np.flatnonzero(np.frombuffer(kernel.used, bool))
     if not len(terms):  # the bias still has to go through
         one = np.ones(1, np.int64)
         return TapMapping(np.zeros((1, 3), np.int64), one, one, np.full((1, TAPS), -1))
-    channel, row, column = np.unravel_index(terms, shape)
-    blocks, place = np.divmod(channel + first_channel, block)
-    points = np.stack([row, blocks, column * dilation * block + place])
+    channel, row, column = np.unravel_index(terms, kernel.shape)
+    blocks, place = np.divmod(channel + kernel.first_channel, kernel.block)
+    points = np.stack([row, blocks, column * kernel.dilation * kernel.block + place])
     tap_of = np.array(WIDE_TAPS if mode.width == WIDE_READ else NARROW_TAPS)
     spans = [len(tap_of) if mode.axis == axis else 1 for axis in Axis]
     spans[-1] *= mode.width
 
-    windows = [np.arange(len(terms))]
+    starts, windows = np.zeros(1, np.int64), np.zeros(len(terms), np.int64)  # the window of each term
     for axis in sorted(range(len(Axis)), key=lambda axis: (axis == Axis.WORDS.value, spans[axis])):
-        windows = [part for window in windows for part in _gather(window, points[axis], spans[axis])]
+        if highest := points[axis].max():  # then cut every window along this axis
+            keys = windows * (highest + spans[axis]) + points[axis]
+            order = keys.argsort(kind="stable")
+            terms, points = terms[order], points.take(order, axis=1)
+            starts = np.array(_openings(keys[order], spans[axis]))
+            windows = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(terms)))
 
-    corners, reads, taps, table = [], [], [], np.full((len(windows), TAPS), -1)
-    for index, window in enumerate(windows):
-        corner = points[:, window].min(axis=1)
-        offsets = points[:, window] - corner[:, None]
-        read = offsets[0] + offsets[1] + offsets[2] // mode.width
-        tap = tap_of[read.max() - read, offsets[2] % mode.width]
-        table[index, tap] = terms[window]
-        corners.append(corner)
-        reads.append(read.max() + 1)
-        taps.append(tap.max() + 1)
-    return TapMapping(np.array(corners), np.array(reads), np.array(taps), table)
+    corners = np.minimum.reduceat(points, starts, axis=1)
+    offsets = points - corners.take(windows, axis=1)
+    across, word = np.divmod(offsets[2], mode.width)
+    read = offsets[0] + offsets[1] + across
+    last_read = np.maximum.reduceat(read, starts)
+    tap = tap_of[last_read[windows] - read, word]
+    table = np.full((len(starts), TAPS), -1)
+    table[windows, tap] = terms
+    return TapMapping(corners.T, last_read + 1, np.maximum.reduceat(tap, starts) + 1, table)
+
+
+@lru_cache(maxsize=4096)
+def pass_sizes(kernel: Kernel, mode: Mode) -> PassSizes:
+    mapping = map_taps(kernel, mode)
+    return PassSizes(kernel, mapping.reads.astype(np.uint8), mapping.taps.astype(np.uint8))

@@ -3,7 +3,7 @@ import pytest
 
 from cnp.compiler.codegen.commands import Command, add_waits
 from cnp.compiler.codegen.loops import Call, Loop, roll
-from cnp.compiler.mapping.taps import BLOCK_MODES, ROW_MODES, WORD_MODE, Axis, map_taps
+from cnp.compiler.mapping.taps import BLOCK_MODES, ROW_MODES, WORD_MODE, Axis, Kernel, map_taps
 from cnp.compiler.rewrite.reorder import cluster
 from cnp.compiler.tiling.allocate import Arena, pack
 from cnp.microcode.commands import Opcode
@@ -41,7 +41,7 @@ def test_rolling_never_changes_the_calls(seed):
 @pytest.mark.parametrize("mode", [*ROW_MODES, *BLOCK_MODES, WORD_MODE])
 def test_a_tap_mapping_puts_each_weight_on_one_tap_that_sees_its_word(mode):
     used, block, dilation, first = np.random.default_rng(0).random((11, 9, 4)) < 0.5, 4, 2, 3
-    windows = map_taps(used.tobytes(), used.shape, first, block, dilation, mode)
+    windows = map_taps(Kernel(used.tobytes(), used.shape, first, block, dilation), mode)
     assert sorted(windows.terms[windows.terms >= 0]) == list(np.flatnonzero(used))
     step = {Axis.ROWS: (1, 0, 0), Axis.BLOCKS: (0, 1, 0), Axis.WORDS: (0, 0, 16)}[mode.axis]
     for corner, reads, taps, terms in zip(
