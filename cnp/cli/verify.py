@@ -46,6 +46,8 @@ def main(options: Namespace) -> None:
         f"equals the reference on {_passed(results)} {'samples' if samples else 'random networks'}, "
         f"in {sum(result.cycles for result in results):,} cycles"
     )
+    if refused := sum(result.refused for result in results):
+        facts["Refused"] = f"{refused:,} of those, rightly, as past a stated limit"
     if baseline:
         results = [baseline.judge(result, options.tolerance or 0) for result in results]
         facts["Baseline"] = (
@@ -64,7 +66,8 @@ def _check_options(options: Namespace) -> None:
     """Refuses what would be ignored."""
     is_program = _is_program(options)
     for names, applies, scope in (
-        (("networks", "size", "layers"), not options.network, "for random networks"),
+        (("networks", "size", "real_size", "layers"), not options.network, "for random networks"),
+        (("size",), not options.real_size, "for small networks, not for those of --real-size"),
         (("model", "no_tail"), is_program, "for a .cnp program"),
         (("no_tail",), not options.model, "for a program without its --model"),
         (("target",), not is_program, "for a model or random networks, as a program has its own"),
@@ -92,7 +95,7 @@ def _random_cases(options: Namespace) -> list["RandomCase"]:
     from cnp.tools.verify.cases import RandomCase
 
     target = options.target or DEFAULT_TARGET
-    machine, settings = load_target(target).machine, given(options, "size", "layers")
+    machine, settings = load_target(target).machine, given(options, "size", "real_size", "layers")
     cases = [
         RandomCase(target, machine, seed, random_timing=options.timing != "standard", **settings)
         for seed in range(options.seed, options.seed + (options.networks or DEFAULT_NETWORKS))

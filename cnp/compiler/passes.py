@@ -24,6 +24,7 @@ from cnp.compiler.quantise.gating import split_gates
 from cnp.compiler.quantise.model import AMPLE_DB, WORTHWHILE_DB, checked_quantiser
 from cnp.compiler.rewrite.operands import separate_operands
 from cnp.compiler.rewrite.reorder import reorder_channels
+from cnp.compiler.rewrite.subsampling import separate_subsampling
 from cnp.compiler.rewrite.sums import sums_as_convolutions
 from cnp.compiler.tiling.search import Search
 from cnp.data.inputs import Sample
@@ -44,7 +45,7 @@ REAL_PASSES = (
     fusion.fuse_elementwise,  # again, since trimming leaves some layers reading all of their source
     fusion.concatenate_in_place,
 )
-FIXED_PASSES = (sums_as_convolutions, separate_operands, reorder_channels)
+FIXED_PASSES = (sums_as_convolutions, separate_subsampling, separate_operands, reorder_channels)
 
 
 def import_model(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> tuple[RealGraph, Boundary]:

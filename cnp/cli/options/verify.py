@@ -24,6 +24,12 @@ def add_verify(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("random networks").add_argument
     add("--networks", type=count_type(1), metavar="N", help="how many (default: 200)")
     add("--size", type=count_type(320), metavar="N", help="most values that a layer computes (default: 3000)")
+    add(
+        "--real-size",
+        action="store_true",
+        default=None,
+        help="deep, wide and large networks, and layers at each limit of the machine",
+    )
     add("--layers", type=span_type, metavar="FIRST:STOP", help="only these of one network, counted from 0")
     add = parser.add_argument_group("results").add_argument
     add("--junit", type=Path, metavar="FILE.xml", help="write a JUnit report")

@@ -8,14 +8,15 @@ from typing import NamedTuple
 from cnp.compiler.codegen.commands import Access, Command, Part, Passes
 from cnp.compiler.codegen.streams import Stream, stream
 from cnp.compiler.mapping import costs
+from cnp.compiler.mapping.counters import MOST_STRIDE
 from cnp.compiler.mapping.pieces import Piece
 from cnp.compiler.mapping.planner import Planner, Tile
 from cnp.compiler.mapping.plans import Plan
 from cnp.compiler.mapping.taps import Axis
-from cnp.compiler.tiling.buffers import Box, Buffer, BufferLayout
+from cnp.compiler.tiling.buffers import Box, Buffer, BufferLayout, lane_skip
 from cnp.graph.geometry import Pair, View
 from cnp.microcode.arithmetic import Reduction, average_shift
-from cnp.microcode.commands import Opcode
+from cnp.microcode.commands import TILE, Opcode
 from cnp.microcode.datapath import WIDE_READ
 
 
@@ -49,10 +50,9 @@ def _settings(plan: Plan, buffers: Buffers, table: int | None) -> dict[str, int]
         Axis.WORDS: WIDE_READ,
     }
     target_rows, target_columns = _steps(geometry.target, geometry.result_shape[:2])
-    planar = target.layout.blocked and target.layout.block == 1 and plan.machine.lanes > 1
     settings = {
         "wide": plan.mode.width == WIDE_READ,
-        "stride": stride[0],
+        "stride": stride[0] * (stride[0] <= MOST_STRIDE),
         "row_step": stride[0] * source.row_step,
         "column_step": stride[1] * source.block,
         "read_rows": read_rows,
@@ -69,7 +69,7 @@ def _settings(plan: Plan, buffers: Buffers, table: int | None) -> dict[str, int]
         "target_row_step": target_rows // target.box.rows.step * target.layout.row_step,
         "target_column_step": target_columns // target.box.columns.step * target.layout.block,
         "target_group_step": target.layout.channel_offset(plan.machine.lanes),
-        "target_lane_skip": target.layout.block_step // plan.machine.banks * planar,
+        "target_lane_skip": lane_skip(target.layout, plan.machine),
     }
     if geometry.reduction != Reduction.CONVOLVE:
         settings["fold_rows"], settings["fold_columns"] = map(len, piece.kernel)
@@ -162,16 +162,18 @@ class Convolves:
         column += kernel_columns[0] * geometry.dilation[1]
         last_row = _at(geometry.source, last)[0] + kernel_rows[-1] * geometry.dilation[0]
         top, left = source.position(row, column)
+        height, width = len(source.box.rows), len(source.box.columns) * source.layout.block
         merged = geometry.subsample.size
         start, end = (_at(geometry.target, (y // merged[0], x // merged[1])) for y, x in (first, last))
         fields = {
             "rows": len(down),
             "columns": len(across),
             "source": source.locate(row, column),
-            "top": top,
-            "left": left,
-            "height": len(source.box.rows),
-            "width": len(source.box.columns) * source.layout.block,
+            # A command that starts farther out reads only padding, as it does from there.
+            "top": min(max(top, TILE["top"].values[0]), height),
+            "left": min(max(left, TILE["left"].values[0]), width),
+            "height": height,
+            "width": width,
             "target": target.locate(*start) + target.channel_offset(piece.target_channels.start),
         }
         reads: list[Access] = [("scratchpad", source.words(row, last_row))]

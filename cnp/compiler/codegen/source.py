@@ -1,5 +1,6 @@
 """Writes the commands as a C micro-program that a person can read."""
 
+import math
 import re
 import textwrap
 from collections.abc import Iterator
@@ -43,7 +44,9 @@ def _call(function: str, record: Record, label: str, fields: dict[str, int], wai
     values, bases = [], []
     for name, value in fields.items():
         field, base = record[name], ""
-        if field.bits != ADDRESS_BITS and int(value) not in field.values:  # addresses wrap
+        if field.bits == ADDRESS_BITS:  # addresses wrap; they keep their sign, to grow steadily in a loop
+            value = int(math.fmod(value, len(field.values)))
+        elif int(value) not in field.values:
             raise CnpError(f"{label}: its {name} of {value} is beyond the {field.bits} bits of a command")
         if field.choices:
             base, value = c_name(field.choices(value)) * bool(value), 0

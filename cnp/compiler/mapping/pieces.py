@@ -1,6 +1,7 @@
 """The parts into which a layer is cut when all its channels, or all its kernel, do not fit on chip."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ class Piece:
         whole = Split.whole(self.layer.geometry)
         return tuple(part.stop for part in self.terms) == whole[1:]
 
-    @property
+    @cached_property
     def partial(self) -> bool:
         """Its sums stay in the accumulators from one command to the next."""
         return not (self.first and self.last)

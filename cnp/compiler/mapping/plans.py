@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnp.compiler.mapping import costs
+from cnp.compiler.mapping.counters import MOST_TILE_ROWS, MOST_WORDS
 from cnp.compiler.mapping.pieces import Piece, batch_weights, ceil_div, chunks, lanes, most_kernel_sets
 from cnp.compiler.mapping.taps import (
     BLOCK_MODES,
     ROW_MODES,
     WORD_MODE,
     Axis,
-    Mode,
     Kernel,
+    Mode,
     PassSizes,
     pass_sizes,
 )
@@ -149,14 +150,16 @@ class Plan:
     def limits(self) -> tuple[int, int, int]:
         """The most rows, columns and pixels of results in one command."""
         geometry = self.piece.layer.geometry
-        (merged_rows, merged_columns), stride = geometry.subsample.size, geometry.source.step[0]
+        (merged_rows, merged_columns), stride = geometry.subsample.size, geometry.source.step
         kernel_sets = max(batch.kernel_sets for batch in self.batches)
-        rows = min(MOST_SIDE, TILE["height"].values[-1] // 4 // max(stride, 1)) // merged_rows
+        rows = min(MOST_SIDE, MOST_TILE_ROWS // stride[0]) // merged_rows
+        column_words = stride[1] * self.batches[0].passes.kernel.block
+        columns = min(MOST_SIDE, MOST_WORDS // column_words) // merged_columns
         if merged_rows * merged_columns > 1:
             rows = min(rows, SUBSAMPLE_DEPTH // kernel_sets)
         summed = [b.kernel_sets for b in self.batches if len(b.passes.reads) > 1 or self.piece.partial]
         pixels = ACCUMULATOR_DEPTH // (max(summed) * merged_rows * merged_columns) if summed else MOST_SIDE**2
-        return max(rows, 1), MOST_SIDE // merged_columns, pixels
+        return max(rows, 1), max(columns, 1), pixels
 
     def cut(self, rows: int, columns: int, weights_loaded: bool) -> CommandCut:
         """The quickest way to cut a tile of results into commands."""

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from cnp.compiler.mapping.counters import MOST_WORDS
 from cnp.compiler.mapping.pieces import Piece, batch_weights, divides, whole_piece
 from cnp.graph.fixed import FixedGraph, FixedLayer
 from cnp.graph.geometry import View
@@ -32,7 +33,8 @@ def unroll_factors(layer: FixedLayer, graph: FixedGraph, blocked: bool, machine:
     filling = machine.lanes // math.gcd(channels, machine.lanes)
     # More kernel sets than that share the window's reads, where those are what takes the time.
     counts = {filling, filling * max(MOST_KERNEL_SETS * machine.lanes // (filling * channels), 1)} - {1}
-    return tuple(sorted(n for n in counts if n <= geometry.size[1] and _width(layer, n) <= MOST_COLUMNS))
+    widest = min(MOST_COLUMNS, MOST_WORDS // graph.tensors[geometry.source.tensor].shape.channels)
+    return tuple(sorted(n for n in counts if n <= geometry.size[1] and _width(layer, n) <= widest))
 
 
 def _width(layer: FixedLayer, count: int) -> int:

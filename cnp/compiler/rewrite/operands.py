@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cnp.graph.fixed import FixedGraph, FixedLayer, FixedTensor
+from cnp.compiler.rewrite.copies import add_tensor, copying
+from cnp.graph.fixed import FixedGraph
 from cnp.graph.geometry import Geometry, Shape, View
-from cnp.microcode.commands import CHANNEL
 from cnp.microcode.machine import Machine
 
 SMALL_SHARE = 8  # a tensor that fits the scratchpad this many times is held whole at no risk
@@ -24,32 +24,18 @@ def _is_far(geometry: Geometry, operand: View, machine: Machine, shape: Shape) -
     return not (in_window and operand.step == source.step and operand.first_channel == source.first_channel)
 
 
-def _copy(layer: FixedLayer, operand: View, name: str) -> FixedLayer:
-    channels = layer.geometry.channels
-    rows, columns = (
-        count if step else 1 for count, step in zip(layer.geometry.size, operand.step, strict=True)
-    )
-    source = replace(operand, step=(operand.step[0] or 1, operand.step[1] or 1))
-    bounds = {"low": CHANNEL["low"].values[0], "high": CHANNEL["high"].values[-1]}
-    return FixedLayer(
-        name=f"{layer.name} (its operand)",
-        geometry=Geometry.elementwise(Shape(rows, columns, channels), source, View(name)),
-        weights=np.ones((channels, 1, 1, 1), np.int16),
-        constants={field.name: np.full(channels, bounds.get(field.name, 0)) for field in CHANNEL.fields},
-    )
-
-
 def separate_operands(graph: FixedGraph, machine: Machine) -> FixedGraph:
     tensors, layers = dict(graph.tensors), []
     for layer in graph.layers:
         geometry, operand = layer.geometry, layer.geometry.operand
         if operand and _is_far(geometry, operand, machine, tensors[operand.tensor].shape):
-            name = operand.tensor
-            while name in tensors:
-                name += "'"
-            layers.append(_copy(layer, operand, name))
-            shape = layers[-1].geometry.result_shape
-            tensors[name] = FixedTensor(shape, np.ones(shape.channels), tensors[operand.tensor].bits)
+            rows, columns = (n if step else 1 for n, step in zip(geometry.size, operand.step, strict=True))
+            shape = Shape(rows, columns, geometry.channels)
+            name = add_tensor(tensors, operand.tensor, shape)
+            source = replace(operand, step=(operand.step[0] or 1, operand.step[1] or 1))
+            layers.append(
+                copying(f"{layer.name} (its operand)", Geometry.elementwise(shape, source, View(name)))
+            )
             view = View(name, step=(min(operand.step[0], 1), min(operand.step[1], 1)))
             layer = replace(layer, geometry=replace(geometry, operand=view))
         layers.append(layer)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cnp.compiler.mapping.pieces import ceil_div, chunks
 from cnp.compiler.mapping.plans import Source
 from cnp.graph.geometry import Shape
-from cnp.microcode.commands import OFFSET_BITS, TRANSFER, Element
+from cnp.microcode.commands import LAYER, OFFSET_BITS, TRANSFER, Element
 from cnp.microcode.machine import Machine
 from cnp.program.executable import DramTensor
 
@@ -48,6 +48,16 @@ def buffer_layout(extent: Shape, block: int | None, machine: Machine, written: b
         # Results that go down a column must move through the banks, or they would shut a LOAD out.
         row_step += (machine.beat_words - row_step) % (2 * machine.beat_words)
     return BufferLayout(size, block is not None, block_step, row_step, rows * row_step)
+
+
+def lane_skip(layout: BufferLayout, machine: Machine) -> int:
+    """Lines of the scratchpad between the results of two lanes, where each channel lies on its own."""
+    planar = layout.blocked and layout.block == 1 and machine.lanes > 1
+    return layout.block_step // machine.banks * planar
+
+
+def is_writable(layout: BufferLayout, machine: Machine) -> bool:
+    return lane_skip(layout, machine) in LAYER["target_lane_skip"].values
 
 
 @dataclass(frozen=True)

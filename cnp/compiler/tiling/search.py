@@ -4,18 +4,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
+from cnp.compiler.mapping.counters import MOST_ROWS
 from cnp.compiler.mapping.layouts import Blocks
 from cnp.compiler.mapping.planner import Planner
 from cnp.compiler.tiling.allocate import Arena, pack
-from cnp.compiler.tiling.buffers import BufferLayout, buffer_layout
+from cnp.compiler.tiling.buffers import BufferLayout, buffer_layout, is_writable
 from cnp.compiler.tiling.fusion_groups import FusionGroup
-from cnp.compiler.tiling.tilings import MOST_ROWS, Tiling, channel_splits, term_splits, tilings
+from cnp.compiler.tiling.tilings import Tiling, channel_splits, term_splits, tilings
 from cnp.graph.uses import Uses
 from cnp.microcode.errors import CnpError
 
 MOST_FUSED = 5
 RESIDENT_SHARES = (0.65, 0.4, 0.26, 0.1, 0)  # the largest resident tensor, of the scratchpad
 TILE_SHARE = 1 / 16  # of the scratchpad, that resident tensors always leave for tiles
+
+
+class LimitError(CnpError):
+    """A layer that no tiling fits on the machine."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,10 @@ class Search:
         arenas = {tuple(arena.places.items()): arena for arena in map(self._residents, RESIDENT_SHARES)}
         found = [arrangement for arrangement in map(self._arrange, arenas.values()) if arrangement]
         if not found:
-            raise CnpError(
+            raise LimitError(
                 f"{self._unfit}: one window of this layer does not fit a scratchpad of "
-                f"{self.machine.scratchpad_words} words; use a target with a larger one"
+                f"{self.machine.scratchpad_words} words, or spans more than a command can count; "
+                "use a smaller window, or a target with a larger scratchpad"
             )
         return min(found, key=lambda arrangement: arrangement.clocks)
 
@@ -81,7 +87,7 @@ class Search:
         arena = Arena(int(words * (1 - TILE_SHARE)))
         for name, held in sorted(self.layouts.items(), key=lambda item: -item[1].words):
             life = self.uses.lifetime[name]
-            if held.words <= share * words:
+            if held.words <= share * words and is_writable(held, self.machine):
                 # Prefer room that is also free a layer before and after, or those layers could not be fused.
                 arena.place(name, held.words, life, clear=range(life.start - 1, life.stop + 1))
         arena.size = words

@@ -6,21 +6,21 @@ from itertools import product
 from typing import NamedTuple
 
 from cnp.compiler.mapping import costs
+from cnp.compiler.mapping.counters import MOST_KERNEL_ROWS, MOST_ROWS, MOST_TILE_ROWS, MOST_WORDS
 from cnp.compiler.mapping.layouts import Blocks, nominal_source
 from cnp.compiler.mapping.pieces import Piece, Split, ceil_div, lanes, most_kernel_sets, whole_piece
 from cnp.compiler.mapping.planner import Planner, Tile
 from cnp.compiler.mapping.unrolling import unroll_factors
-from cnp.compiler.tiling.buffers import BufferLayout, buffer_layout
+from cnp.compiler.tiling.buffers import BufferLayout, buffer_layout, is_writable
 from cnp.compiler.tiling.fusion_groups import FusionGroup, held_channels
 from cnp.graph.fixed import FixedLayer, FixedTensor
 from cnp.graph.geometry import Pair, Shape
 from cnp.microcode.arithmetic import Reduction
-from cnp.microcode.commands import LAYER, PASS, TILE
+from cnp.microcode.commands import LAYER, TILE
 from cnp.microcode.datapath import ACCUMULATOR_DEPTH, SUBSAMPLE_DEPTH
 from cnp.microcode.machine import Machine
 
 MOST_HALO = TILE["quiet_rows"].values[-1]
-MOST_ROWS = TILE["height"].values[-1] // 2
 MOST_WEIGHTS = 1 << 22  # of a piece, so that its stream fits one command however much of it is padding
 HELD_KERNEL_SETS = 4  # of a layer whose sums wait in the accumulators for more of its source
 
@@ -106,23 +106,31 @@ def term_splits(layer: FixedLayer, machine: Machine) -> Iterator[Split]:
             yield split
 
 
-def _fits_command(piece: Piece) -> bool:
+def _fits_command(piece: Piece, block: int) -> bool:
+    """`block` is the words from one column of its source to the next."""
     geometry, (rows, columns) = piece.layer.geometry, map(len, piece.kernel)
     if geometry.reduction != Reduction.CONVOLVE:
         if max(rows, columns) not in LAYER["fold_rows"].values:
             return False
     elif len(piece.channels) * len(piece.inputs) * rows * columns > MOST_WEIGHTS:
         return False
-    return (rows - 1) * geometry.dilation[0] in PASS["top"].values
+    down, across = (rows - 1) * geometry.dilation[0], (columns - 1) * geometry.dilation[1]
+    return down <= MOST_KERNEL_ROWS and (across + 1) * block <= MOST_WORDS
 
 
-def _fits_accumulators(piece: Piece, size: Pair, machine: Machine) -> bool:
+def _fits_accumulators(piece: Piece, size: Pair, block: int, machine: Machine) -> bool:
+    """Its sums wait there, so one command has to take the whole tile."""
     rows, columns = piece.layer.geometry.subsample.size
     kernel_sets = ceil_div(len(piece.channels), lanes(piece.layer, machine))
     merges = rows * columns == 1 or size[0] * kernel_sets <= SUBSAMPLE_DEPTH
-    stride = piece.layer.geometry.source.step[0]
-    tall = size[0] > 1 and size[0] * rows * stride > MOST_ROWS // 2
-    return merges and not tall and size[0] * rows * size[1] * columns * kernel_sets <= ACCUMULATOR_DEPTH
+    stride = piece.layer.geometry.source.step
+    tall = size[0] > 1 and size[0] * rows * stride[0] > MOST_TILE_ROWS
+    broad = size[1] > 1 and size[1] * columns * stride[1] * block > MOST_WORDS
+    return (
+        merges
+        and not (tall or broad)
+        and size[0] * rows * size[1] * columns * kernel_sets <= ACCUMULATOR_DEPTH
+    )
 
 
 def _transfer_clocks(
@@ -140,12 +148,17 @@ def _transfer_clocks(
 def tilings(fused: FusionGroup, split: Split | None, blocks: Blocks, planner: Planner) -> Iterator[Tiling]:
     """Those that may fit an empty scratchpad."""
     machine, graph, rounds = planner.machine, fused.uses.graph, fused.rounds(split)
-    if not all(_fits_command(piece) for piece in rounds[0]):
-        return
     held = [held_channels(pieces, blocks) for pieces in rounds]
     partial = rounds[0][0].partial
     parts = {name: [channels[name] for channels in held if name in channels] for name in fused.tiled}
     channels = {name: max(map(len, listed)) for name, listed in parts.items()}
+
+    def block(piece: Piece) -> int:
+        name = piece.layer.geometry.source.tensor
+        return blocks[name] or channels.get(name, graph.tensors[name].shape.channels)
+
+    if not all(_fits_command(piece, block(piece)) for piece in rounds[0]):
+        return
     moves = {  # transfers of each tensor in a tile
         name: len(parts[name]) if partial and name in fused.loaded else len(set(parts[name]))
         for name in fused.tiled
@@ -174,7 +187,9 @@ def tilings(fused: FusionGroup, split: Split | None, blocks: Blocks, planner: Pl
             layouts[name] = buffer_layout(extent, blocks[name], machine, name in fused.written)
         if sum(each.words for each in layouts.values()) > machine.scratchpad_words:
             continue
-        if partial and not _fits_accumulators(rounds[0][0], size, machine):
+        if not all(is_writable(layouts[name], machine) for name in fused.written - fused.resident):
+            continue
+        if partial and not _fits_accumulators(rounds[0][0], size, block(rounds[0][0]), machine):
             continue
 
         weights_loaded = tiles > 1 and len(rounds) == len(wholes) == 1

@@ -32,7 +32,7 @@ class Baseline:
             self.runs[run][part] = np.asarray(values)
         for name in names:
             cycles = self.runs[name].get("cycles")
-            if cycles is None or cycles.shape or cycles.dtype.kind != "i" or cycles <= 0:
+            if cycles is None or cycles.shape or cycles.dtype.kind != "i" or cycles < 0:
                 raise CnpError(
                     f"{path} is not a baseline of {name}; run what it was saved from, or write a new one "
                     "with --save-baseline"

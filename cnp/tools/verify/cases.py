@@ -3,6 +3,7 @@
 import shlex
 import time
 import traceback
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -11,6 +12,7 @@ import numpy as np
 from cnp.compiler.importer import ModelError
 from cnp.compiler.passes import import_model, schedule
 from cnp.compiler.quantise import quantise
+from cnp.compiler.tiling.search import LimitError
 from cnp.graph.fixed import Activations, FixedGraph
 from cnp.graph.validation import validating
 from cnp.microcode.errors import CnpError
@@ -18,6 +20,8 @@ from cnp.microcode.machine import Machine
 from cnp.reference.ports import quantise_inputs
 from cnp.sim import STANDARD_TIMING, BuildError, MemoryTiming, Waveform
 from cnp.tools.verify.graphs import random_activations, random_graph
+from cnp.tools.verify.large import large_graph
+from cnp.tools.verify.limits import may_be_refused
 from cnp.tools.verify.locate import locate
 from cnp.tools.verify.models import random_model
 from cnp.tools.verify.results import Result
@@ -37,23 +41,30 @@ class RandomCase:
     size: int = DEFAULT_SIZE
     layers: range | None = None
     random_timing: bool = True
+    real_size: bool = False
 
     @property
     def name(self) -> str:
-        return f"seed {self.seed}"
+        return f"{'real-size ' * self.real_size}seed {self.seed}"
 
     @property
     def command(self) -> str:
         words = ["cnp", "verify", f"--target={self.target}", "--seed", str(self.seed), "--networks", "1"]
+        words += ["--real-size"] if self.real_size else []
         words += ["--size", str(self.size)] if self.size != DEFAULT_SIZE else []
         words += ["--layers", f"{self.layers.start}:{self.layers.stop}"] if self.layers else []
         return shlex.join(words + ([] if self.random_timing else ["--timing", "standard"]))
 
     def network(self) -> tuple[FixedGraph, dict[str, Activations]]:
-        if self.seed % ONNX_EVERY == ONNX_EVERY - 1:
+        if self.seed % ONNX_EVERY == ONNX_EVERY - 1 and not self.real_size:
             graph, inputs = _imported(self.seed)
         else:
-            graph, rng = random_graph(self.seed, size=self.size), np.random.default_rng(self.seed)
+            rng = np.random.default_rng(self.seed)
+            graph = (
+                large_graph(self.seed, self.machine)
+                if self.real_size
+                else random_graph(self.seed, size=self.size)
+            )
             inputs = {name: random_activations(graph.tensors[name], rng) for name in graph.inputs}
         if self.layers is None:
             return graph, inputs
@@ -75,7 +86,9 @@ class RandomCase:
             return self.trial().judge(self.name, waveform)
         except (BuildError, OSError):
             raise
-        except Exception:  # a compiler that crashes on one network must not hide the others
+        except Exception as error:  # a compiler that crashes on one network must not hide the others
+            if isinstance(error, LimitError) and may_be_refused(self.network()[0], self.machine):
+                return Result(self.name, refused=True)
             return Result(self.name, f"the compiler failed:\n{traceback.format_exc(limit=-3).rstrip()}")
 
     def run(self, waveform: Waveform | None = None) -> Result:
@@ -117,7 +130,8 @@ def shrink(case: RandomCase) -> RandomCase:
     layers = case.layers or range(len(graph.layers))
 
     def first_failing(*simpler: RandomCase) -> RandomCase:
-        return next((each for each in simpler if each.judge().failure), case)
+        """By bisection, since a network can have hundreds of layers."""
+        return (*simpler, case)[bisect_left(simpler, True, key=lambda each: bool(each.judge().failure))]
 
     if case.random_timing:
         case = first_failing(replace(case, random_timing=False))

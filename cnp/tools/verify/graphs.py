@@ -18,7 +18,7 @@ ATTEMPTS = 3
 LIVELY = 0.25  # of a tensor's values change with the inputs
 
 
-class _Maker(RandomGenerator):
+class GraphMaker(RandomGenerator):
     def __init__(self, seed: int, size: int) -> None:
         super().__init__(seed)
         self.size = size
@@ -132,8 +132,9 @@ class _Maker(RandomGenerator):
             return {name: np.full(channels, column[0]) for name, column in values.items()}
         return values
 
-    def layer(self, geometry: Geometry, earlier: list[str]) -> None:
-        function = self.pick(*[Function.IDENTITY] * 4, Function.TABLE, *Function)
+    def layer(self, geometry: Geometry, earlier: list[str], function: Function | None = None) -> None:
+        if function is None:
+            function = self.pick(*[Function.IDENTITY] * 4, Function.TABLE, *Function)
         if function in (Function.PRODUCT, Function.QUOTIENT) or self.chance(0.25):
             geometry = replace(geometry, operand=self.operand(geometry, earlier))
         weights = self.weights(geometry)
@@ -204,7 +205,7 @@ def random_activations(tensor: FixedTensor, rng: np.random.Generator) -> Activat
 
 def random_graph(seed: int, most_steps: int = 6, size: int = 30_000) -> FixedGraph:
     """A layer has at most `size` sums. A graph with fewer `most_steps` is the beginning of the same one."""
-    maker = _Maker(seed, size)
+    maker = GraphMaker(seed, size)
     channels = maker.channels()
     side = int((size / channels) ** 0.5)
     rows, columns = maker.pick(

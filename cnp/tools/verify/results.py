@@ -20,6 +20,7 @@ class Result:
     cycles: int = 0
     outputs: Mapping[str, np.ndarray] = field(default_factory=dict)
     seconds: float = 0.0
+    refused: bool = False  # rightly: the network is past a stated limit
 
 
 def written(graph: FixedGraph, tensor: str) -> NDArray[np.bool_]:
