@@ -98,7 +98,7 @@ uint32_t cnp_set_input(const struct cnp_network *network, enum cnp_frame frame, 
         const struct cnp_place place = find(port, element);
         const struct cnp_plane *plane = &port->planes[place.plane];
         const double highest = plane->bytes == 1 ? INT8_MAX : INT16_MAX;
-        const double rounded = nearest(values[element] / plane->scale);
+        const double rounded = nearest((values[element] - plane->centre) / plane->scale);
         const double kept = clip(rounded, -highest - 1, highest);
         const uint16_t activation = (uint16_t)(int16_t)kept;
 

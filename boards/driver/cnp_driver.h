@@ -39,6 +39,7 @@ struct cnp_axis {
 struct cnp_plane { /* a channel */
     double scale;  /* the real value of the integer 1 */
     uint8_t bytes; /* of an activation: 1 or 2 */
+    double centre; /* of an input: the real value of the integer 0 */
 };
 
 struct cnp_port {

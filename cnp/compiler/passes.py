@@ -3,7 +3,8 @@
 A new pass over a graph goes into REAL_PASSES or FIXED_PASSES. It returns a new graph, which is validated.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import onnx
 
@@ -14,14 +15,15 @@ from cnp.compiler.codegen.source import c_source
 from cnp.compiler.codegen.timing import predict_cycles
 from cnp.compiler.importer.folding import fold_constants
 from cnp.compiler.importer.lowering import lower
+from cnp.compiler.importer.masks import soften_masks
 from cnp.compiler.importer.partition import partition
 from cnp.compiler.mapping.layouts import choose_blocks
 from cnp.compiler.mapping.planner import Planner
 from cnp.compiler.optimise import fusion
 from cnp.compiler.optimise.trimming import trim_unread
+from cnp.compiler.precision.search import raise_precision
 from cnp.compiler.quantise.accuracy_check import Accuracy
-from cnp.compiler.quantise.gating import split_gates
-from cnp.compiler.quantise.model import AMPLE_DB, WORTHWHILE_DB, checked_quantiser
+from cnp.compiler.quantise.model import Checker
 from cnp.compiler.rewrite.operands import separate_operands
 from cnp.compiler.rewrite.reorder import reorder_channels
 from cnp.compiler.rewrite.subsampling import separate_subsampling
@@ -33,7 +35,6 @@ from cnp.graph.fixed import FixedGraph
 from cnp.graph.real import RealGraph
 from cnp.graph.uses import Uses
 from cnp.graph.validation import validated
-from cnp.microcode.arithmetic import ACTIVATION_BITS
 from cnp.microcode.build import build_code
 from cnp.microcode.machine import Machine
 from cnp.program.executable import Executable, region_sizes
@@ -48,10 +49,27 @@ REAL_PASSES = (
 FIXED_PASSES = (sums_as_convolutions, separate_subsampling, separate_operands, reorder_channels)
 
 
-def import_model(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> tuple[RealGraph, Boundary]:
-    """`shapes` gives the whole shape of each input, batch axis included."""
+class Quantised(NamedTuple):
+    graph: FixedGraph
+    boundary: Boundary
+    accuracy: Accuracy
+    plain: FixedGraph  # before any precision was raised
+
+
+def import_model(
+    model: onnx.ModelProto,
+    shapes: Mapping[str, tuple[int, ...]],
+    samples: Sequence[Sample] = (),
+    require_room: Callable[[int, str], None] = lambda values, holder: None,
+    host_ends: bool = False,
+) -> tuple[RealGraph, Boundary]:
+    """`shapes` gives the whole shape of each input, batch axis included. `require_room` sees each tensor."""
     network = fold_constants(model, shapes)
-    graph, boundary = lower(network, *partition(network))
+    device, host = partition(network, host_ends)
+    for node in device:
+        require_room(node.outputs[0].size, f"the result of {node}")
+    soften_masks(network, samples)
+    graph, boundary = lower(network, device, host)
     validated(graph, "lower")
     for each in REAL_PASSES:
         graph = validated(each(graph), each.__name__)
@@ -60,17 +78,18 @@ def import_model(model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) 
 
 def quantise_model(
     model: onnx.ModelProto, graph: RealGraph, boundary: Boundary, samples: Sequence[Sample], bits: int
-) -> tuple[FixedGraph, Accuracy]:
+) -> Quantised:
     """`graph` and `boundary` are the imported `model`. The result is the same for every target."""
-    quantise = checked_quantiser(model, graph, boundary, samples, bits)
-    fixed, accuracy = quantise(graph)
-    # Gates cost cycles, so only a network that needs them gets them.
-    coarse = accuracy.bits == ACTIVATION_BITS and accuracy.decibels < AMPLE_DB
-    if coarse and (gated := validated(split_gates(graph), "split_gates")) is not graph:
-        better, reached = quantise(gated)
-        if reached.decibels > accuracy.decibels + WORTHWHILE_DB:
-            fixed, accuracy = better, reached
-    return validated(fixed, "quantise"), accuracy
+
+    def with_host_ending() -> tuple[RealGraph, Boundary]:
+        return import_model(
+            model, {port.name: port.shape for port in boundary.inputs}, samples, host_ends=True
+        )
+
+    plain = Checker(model, graph, boundary, samples, bits).attempt(graph)
+    best = raise_precision(plain, with_host_ending)
+    accuracy = best.checker.with_held_out(best)
+    return Quantised(validated(best.fixed, "quantise"), best.checker.boundary, accuracy, plain.fixed)
 
 
 def plan(graph: FixedGraph, machine: Machine) -> Schedule:

@@ -1,6 +1,7 @@
 """A model and calibration data in, or another program, and a program for one target out."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -10,12 +11,14 @@ import numpy as np
 import onnx
 
 from cnp.boards.targets import Target
+from cnp.compiler.codegen.timing import predict_cycles
 from cnp.compiler.description import Description, read_description
 from cnp.compiler.importer import model_inputs, read_onnx
-from cnp.compiler.passes import import_model, quantise_model, schedule
+from cnp.compiler.passes import Quantised, import_model, plan, quantise_model, schedule
 from cnp.compiler.quantise.accuracy_check import Accuracy
 from cnp.data.preprocessing import Preprocessing
 from cnp.data.samples import Data, read_samples, value_ranges
+from cnp.graph.boundary import Boundary
 from cnp.graph.real import RealGraph
 from cnp.microcode.arithmetic import ACTIVATION_BITS, WEIGHT_BITS
 from cnp.microcode.errors import CnpError
@@ -23,6 +26,7 @@ from cnp.program.program import Program
 from cnp.runtime.upgrade import present_machine
 
 Source = str | PathLike[str] | onnx.ModelProto
+MOST_NAMED = 3
 
 
 def read_model(source: Source) -> Description:
@@ -47,16 +51,25 @@ def compile_model(
     given = read_model(source)
     model, preprocessing = given.model, preprocessing or given.preprocessing
     samples = read_samples(data, model_inputs(model), preprocessing)
-    graph, boundary = import_model(model, {name: values.shape for name, values in samples[0].items()})
+    shapes = {name: values.shape for name, values in samples[0].items()}
+
+    def require_room(values: int, holder: str) -> None:
+        _require_room(values * activation_bits // 8, target, holder)
+
+    graph, boundary = import_model(model, shapes, samples, require_room)
     _require_room(_least_bytes(graph, activation_bits), target)
-    fixed, accuracy = quantise_model(model, graph, boundary, samples, activation_bits)
+    quantised = quantise_model(model, graph, boundary, samples, activation_bits)
+    del graph  # its weights take four times the room of the fixed-point ones
+    fixed, accuracy = quantised.graph, quantised.accuracy
     if not allow_inaccurate:
         accuracy.require_usable()
     executable = schedule(fixed, target.machine)
+    if fixed is not quantised.plain:
+        accuracy = replace(accuracy, raised=_raised(quantised, boundary, executable.predicted_cycles, target))
     _require_room(sum(executable.region_sizes.values()), target)
     program = Program(
         graph=fixed,
-        boundary=boundary,
+        boundary=quantised.boundary,
         executable=executable,
         machine=target.machine,
         fingerprint=target.machine.fingerprint,
@@ -79,6 +92,20 @@ def retarget(program: Program, target: Target | None = None) -> Program:
     return replace(moved, target=target.name, clock_mhz=target.clock_mhz)
 
 
+def _raised(quantised: Quantised, plain: Boundary, cycles: int, target: Target) -> str:
+    """What was done for precision, for people."""
+    counts = [Counter(layer.name for layer in each.layers) for each in (quantised.graph, quantised.plain)]
+    names, boundary, steps = [*map(repr, counts[0] - counts[1])], quantised.boundary, []
+    if names:
+        more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+        steps.append(f"{', '.join(names[:MOST_NAMED])}{more} are computed in more layers")
+    steps += [f"the host subtracts the mean of {each.port.name!r}" for each in boundary.feeds if each.centres]
+    if moved := [kind for kind in boundary.host_ops if kind not in plain.host_ops]:
+        steps.append(f"the host computes {', '.join(moved)}")
+    extra = cycles - predict_cycles(plan(quantised.plain, target.machine).commands, target.machine)
+    return f"for precision, {' and '.join(steps) or 'the host ends the network'}, at {extra:+,} cycles"
+
+
 def _least_bytes(graph: RealGraph, activation_bits: int) -> int:
     """What any schedule needs, so that a network far too large is refused before it is calibrated."""
     weights = sum(int(np.count_nonzero(layer.weights)) for layer in graph.layers)
@@ -86,9 +113,9 @@ def _least_bytes(graph: RealGraph, activation_bits: int) -> int:
     return (weights * WEIGHT_BITS + ports * activation_bits) // 8
 
 
-def _require_room(size: int, target: Target) -> None:
+def _require_room(size: int, target: Target, holder: str = "the network") -> None:
     if size > target.dram_bytes:
         raise CnpError(
-            f"the network needs at least {size / 2**20:,.1f} MiB of DRAM, and {target.name} has "
+            f"{holder} needs at least {size / 2**20:,.1f} MiB of DRAM, and {target.name} has "
             f"{target.dram_bytes / 2**20:,.0f}; use a smaller input or network, or a target with more memory"
         )

@@ -36,6 +36,7 @@ class Placement:
     # Row, column and channel, each of which broadcasts to the port's shape. Channels are numbered
     # through all the tensors in turn.
     coordinates: Coordinates
+    centres: tuple[float, ...] = ()  # of an input: if any, what the host subtracts from each channel
 
     @cached_property
     def offsets(self) -> NDArray[np.intp]:
@@ -50,12 +51,15 @@ class Placement:
 
     def scatter(self, array: Array) -> dict[str, Array]:
         ((name, shape),) = self.tensors.items()
-        tensor = np.empty(shape, np.float32)
+        tensor = np.empty(shape, np.float64 if self.centres else np.float32)
         tensor.reshape(-1)[self.offsets] = np.reshape(array, self.port.shape)
-        return {name: tensor}
+        return {name: tensor - self.centres if self.centres else tensor}
+
+    def elements(self, tensors: Mapping[str, Array]) -> Array:
+        return np.asarray(np.concatenate([np.ravel(tensors[name]) for name in self.tensors])[self.offsets])
 
     def gather(self, tensors: Mapping[str, Array]) -> Array:
-        reals = np.concatenate([np.ravel(tensors[name]) for name in self.tensors])[self.offsets]
+        reals = self.elements(tensors)
         if self.port.dtype.kind in "iu":
             limits = np.iinfo(self.port.dtype)
             reals = np.clip(np.rint(reals), limits.min, limits.max)
@@ -126,6 +130,7 @@ class Boundary:
             "outputs": [_port_fields(port) for port in self.outputs],
             "placements": [(_port_fields(each.port), each.tensors) for each in placements],
             "feeds": len(self.feeds),
+            "centres": {each.port.name: each.centres for each in self.feeds if each.centres},
             "host_ops": self.host_ops,
             "host_nodes": self.host_nodes,
         }
@@ -143,6 +148,7 @@ class Boundary:
                 _port(*port),
                 {name: Shape(*shape) for name, shape in tensors.items()},
                 (next(arrays), next(arrays), next(arrays)),
+                tuple(header.get("centres", {}).get(port[0], ())),  # not in format 1
             )
             for port, tensors in header["placements"]
         ]

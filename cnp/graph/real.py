@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +30,12 @@ class RealLayer:
     function: Function = Function.IDENTITY
     slope: Reals | None = None
     curve: Callable[[Reals], Reals] | None = None  # element by element, the same for every channel
-    low: float = -np.inf
-    high: float = np.inf
+    low: Any = -np.inf  # numbers, until precision is raised; then they may have one value a channel
+    high: Any = np.inf
+    interval: tuple[float, float] = (-np.inf, np.inf)  # the curve is flat outside it
+    usual: Any = None  # the least size of result to allow for, in place of an estimate from the weights
+    spare: float = 1.0  # a factor on a table's calibrated arguments, beyond the usual headroom
+    rounds: bool = False  # results are rounded to whole numbers, after the clip
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from cnp.program.members import from_members, to_members
 from cnp.program.program import Program
 
 MAGIC = b"\x89CNP\r\n\x1a\n"  # as in PNG, so that a transfer in text mode shows
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("<8sIQ32s")  # magic, version, and the archive's size and SHA-256
 
 

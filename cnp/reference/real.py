@@ -46,7 +46,7 @@ def run_layers(
 def _run_layer(
     layer: RealLayer, tensors: Mapping[str, Reals], dtype: np.dtype, observe: Observer | None
 ) -> None:
-    bias = layer.bias.astype(dtype)
+    bias, low, high = (np.asarray(each, dtype) for each in (layer.bias, layer.low, layer.high))
     subsample = layer.geometry.subsample
     merged = subsample.size[0] * subsample.size[1]
 
@@ -55,8 +55,10 @@ def _run_layer(
         if layer.gain is not None and operand is not None:
             arguments += layer.gain.astype(dtype) * operand
         results = _apply(layer, arguments, operand)
-        if np.isfinite([layer.low, layer.high]).any():
-            results = results.clip(float(layer.low), float(layer.high))
+        if np.isfinite(low).any() or np.isfinite(high).any():
+            results = results.clip(low, high)
+        if layer.rounds:
+            results = np.rint(results)
         if observe:
             observe(layer, arguments, results)
         if subsample.by_max or merged == 1:

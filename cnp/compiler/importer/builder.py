@@ -16,7 +16,8 @@ class Refusal(Exception):
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, rounds: bool = False) -> None:
+        self.rounds = rounds  # the model's quantisers are so coarse that their rounding matters
         self.graph = RealGraph({}, [], [], [])
         self.label = ""  # names what is made next
         self.copies: dict[Any, Value] = {}  # by the key of the grid that was copied

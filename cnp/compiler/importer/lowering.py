@@ -8,6 +8,7 @@ from cnp.compiler.importer.copies import as_tensor
 from cnp.compiler.importer.feeds import feed
 from cnp.compiler.importer.nodes import Edge, Network, Node, submodel
 from cnp.compiler.importer.operators import RULES
+from cnp.compiler.importer.operators.quantised import has_coarse_quantiser
 from cnp.compiler.importer.partition import UnsupportedModel
 from cnp.compiler.importer.pointwise import Layout
 from cnp.compiler.importer.reading import ModelError
@@ -19,7 +20,7 @@ from cnp.graph.wiring import Wiring
 
 
 def lower(network: Network, device: list[Node], host: list[Node]) -> tuple[RealGraph, Boundary]:
-    builder = Builder()
+    builder = Builder(has_coarse_quantiser(device))
     read = {edge for node in device for edge in node.reads}
     fed = {edge: feed(builder, edge, device) for edge in network.inputs if edge in read}
     wanted = {*network.outputs, *(edge for node in host for edge in node.computed)}

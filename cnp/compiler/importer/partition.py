@@ -22,8 +22,8 @@ class UnsupportedModel(ModelError):
         super().__init__("\n".join([f"cannot compile {count} of the model:", *lines, cure]))
 
 
-def partition(network: Network) -> tuple[list[Node], list[Node]]:
-    """The device's nodes, and the host subgraph."""
+def partition(network: Network, host_ends: bool = False) -> tuple[list[Node], list[Node]]:
+    """The device's nodes, and the host subgraph. With `host_ends`, that has all after the heavy work."""
     needed, kept = _feeding(network.nodes, HEAVY), _feeding(network.nodes, HEAVY + NATIVE)
     device, host, reasons = [], [], {}
     on_host: set[Edge] = set()
@@ -41,7 +41,12 @@ def partition(network: Network) -> tuple[list[Node], list[Node]]:
             if not lost or not (node.kind in RULES or hidden.issuperset(node.outputs)):
                 reasons[node] = objection
             refused.update(node.outputs)
-        elif objection or follows_host or _prefers_host(node, on_device, kept):
+        elif (
+            objection
+            or follows_host
+            or _prefers_host(node, on_device, kept)
+            or (host_ends and node not in needed)
+        ):
             host.append(node)
             on_host.update(node.outputs)
         else:
@@ -49,6 +54,8 @@ def partition(network: Network) -> tuple[list[Node], list[Node]]:
             on_device.update(node.outputs)
     if reasons:
         raise UnsupportedModel(reasons)
+    if host_ends and not device:
+        return partition(network)
     if host and not device:
         raise UnsupportedModel({node: _objection(node) for node in host if _objection(node)})
     return device, host

@@ -85,9 +85,12 @@ def static_shapes(node: Node) -> bool:
 
 
 def plain_types(node: Node) -> bool:
-    """Computed tensors must hold float16, float32, float64 or integers of 8 to 64 bits."""
+    """Computed tensors must hold float16, float32, float64 or integers."""
     edges = [*node.computed, node.outputs[0]]
-    return all(edge.dtype is not None and np.issubdtype(edge.dtype, np.number) for edge in edges)
+    return all(
+        edge.dtype is not None and (np.issubdtype(edge.dtype, np.number) or "int" in edge.dtype.name)
+        for edge in edges
+    )
 
 
 def some_elements(node: Node) -> bool:

@@ -91,6 +91,8 @@ def _join_pool(wiring: Wiring, rank: Rank) -> None:
         return
     if any(each.geometry.reduction != Reduction.CONVOLVE for each in writers.values()):
         return
+    if geometry.reduction == Reduction.SUM and any(each.rounds for each in writers.values()):
+        return  # the mean would be rounded to whole numbers too
     sides = list(zip(geometry.size, geometry.kernel, geometry.source.step, strict=True))
     rows, columns = (
         max(n for n in range(1, MAX_SUBSAMPLE + 1) if kernel % n == 0 and (size == 1 or stride % n == 0))

@@ -20,7 +20,7 @@ def clips(layer: RealLayer) -> bool:
 
 
 def is_linear(layer: RealLayer) -> bool:
-    return layer.function == Function.IDENTITY and not clips(layer)
+    return layer.function == Function.IDENTITY and not clips(layer) and not layer.rounds
 
 
 def subsamples(layer: RealLayer) -> bool:
@@ -30,6 +30,10 @@ def subsamples(layer: RealLayer) -> bool:
 def merged(first: RealLayer, second: RealLayer) -> RealLayer | None:
     """One layer that does the sums of both, if there is one. It keeps the geometry of the first."""
     if not _commutes_with_subsampling(first, second):
+        return None
+    if first.rounds and not _only_clips_levels(second):
+        return None
+    if second.rounds and (first.function != Function.IDENTITY or subsamples(first)):
         return None
     layer = _then_affine(first, second.weights.ravel(), second.bias)
     if layer is None:
@@ -46,7 +50,13 @@ def merged(first: RealLayer, second: RealLayer) -> RealLayer | None:
         clipped = compose(_curve(layer), partial(np.clip, a_min=layer.low, a_max=layer.high))
         layer = replace(layer, curve=compose(clipped, later), low=-np.inf, high=np.inf)
     low, high = np.clip([layer.low, layer.high], second.low, second.high).tolist()
-    return replace(layer, low=low, high=high)
+    return replace(layer, low=low, high=high, rounds=first.rounds or second.rounds)
+
+
+def _only_clips_levels(layer: RealLayer) -> bool:
+    copies = (layer.weights == 1).all() and not (layer.bias.any() or layer.geometry.operand)
+    whole = np.array_equal(np.rint([layer.low, layer.high]), [layer.low, layer.high])
+    return bool(copies and whole and layer.function == Function.IDENTITY)
 
 
 def _commutes_with_subsampling(first: RealLayer, second: RealLayer) -> bool:

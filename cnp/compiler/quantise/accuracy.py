@@ -1,4 +1,4 @@
-"""Measures how far a fixed-point graph is from the model that it came from."""
+"""Measures how far results are from the float model's: as a whole, part by part, and sample by sample."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,35 +8,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnp.compiler.quantise.calibration import batches
+from cnp.compiler.quantise.calibration import Doubles
+from cnp.compiler.quantise.parts import Parts
 from cnp.graph.boundary import Boundary, Port
 from cnp.graph.fixed import FixedGraph
-from cnp.graph.real import RealGraph
-from cnp.reference import evaluate, fixed, real
+from cnp.reference import evaluate
 from cnp.reference.ports import quantise_inputs, real_values
 
 Arrays = Mapping[str, NDArray[Any]]
 
 EXACT_DB = 150.0  # beyond single precision
-MOST_SAMPLES = 32
-OUTPUT_WORK = 1e10  # multiply-accumulates that the comparison of the outputs may take, about
-LAYER_WORK = 5e8
-VALUE_WORK = 50  # multiply-accumulates that take as long as post-processing does for one value
-CHOOSING_OPERATORS = {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "NonZero"}
+FLOAT_NOISE = 1e-14  # of an array's power; a part that is smaller may be only the float model's rounding
+FEW_VALUES = 8  # fewer may all be near zero by chance
+FAINTEST_SAMPLE = 0.01  # of the median sample's power
+# After these, a near tie moves whole rows, so only what the host was given can be judged.
+REORDERING = {"TopK", "NonMaxSuppression", "NonZero", "Compress", "Unique"}
+DECIDING = {"ArgMax", "ArgMin", "Hardmax", "Round", "Floor", "Ceil", "Sign", "Equal", "QuantizeLinear"}
+DECIDING |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ThresholdedRelu", "Shrink"}
 
 
 @dataclass(frozen=True)
 class OutputAccuracy:
     name: str
-    decibels: float  # the signal over the error
+    decibels: float  # the signal over the error, in the worst part or sample
     agreement: float | None  # the share of equal values, for an output of labels or indices
-
-
-@dataclass(frozen=True)
-class LayerAccuracy:
-    name: str
-    decibels: float  # of its results, with the error of all the layers before it
-    added_error: float  # the error's share of the power, less the largest share in what the layer reads
+    overall: float  # the same ratio for all its values together
+    worst: str = ""  # which part or sample
 
 
 def decibels(signal: float, error: float) -> float:
@@ -47,74 +44,124 @@ def decibels(signal: float, error: float) -> float:
     return min(max(10 * math.log10(ratio), -EXACT_DB), EXACT_DB) if ratio > 0 else -EXACT_DB
 
 
-def spread(samples: Sequence[Arrays], graph: RealGraph, work: float) -> list[Arrays]:
-    """As many of the samples as that much work allows, evenly spaced."""
-    each = sum(
-        math.prod(layer.geometry.size) * (layer.weights.size + VALUE_WORK * layer.geometry.channels)
-        for layer in graph.layers
+def host_arrays(boundary: Boundary, tensors: Arrays, sample: Arrays) -> Arrays:
+    """What the device hands to the host, and the model's outputs."""
+    return {each.port.name: each.gather(tensors) for each in boundary.results} | boundary.from_device(
+        tensors, sample
     )
-    count = min(max(int(work / max(each, 1)), 1), MOST_SAMPLES, len(samples))
-    return [samples[index * len(samples) // count] for index in range(count)]
 
 
-def compare_outputs(
-    graph: FixedGraph, boundary: Boundary, samples: Sequence[Arrays], float_outputs: Sequence[Arrays]
-) -> tuple[list[OutputAccuracy], int]:
-    """Each output beside the float model's, and how many results saturated."""
-    totals = {port.name: np.zeros(4) for port in boundary.outputs}
-    saturated = 0
-    for sample, expected in zip(samples, float_outputs, strict=True):
+def run_fixed(graph: FixedGraph, boundary: Boundary, samples: Sequence[Arrays]) -> tuple[list[Arrays], int]:
+    """The `host_arrays` of each sample, and how many results saturated."""
+    found, saturated = [], 0
+    for sample in samples:
         activations, count = evaluate(graph, quantise_inputs(graph, boundary.to_device(sample))[0])
+        found.append(host_arrays(boundary, real_values(graph, activations), sample))
         saturated += count
-        outputs = boundary.from_device(real_values(graph, activations), sample)
-        for name, total in totals.items():
-            # The host may keep more or fewer boxes for a slight change, and then nothing lines up.
-            if outputs[name].size == expected[name].size:
-                got, wanted = outputs[name].ravel(), expected[name].ravel()
-                total += (*_powers(wanted, got), int(np.count_nonzero(got == wanted)), wanted.size)
-    accuracies = []
-    for port in boundary.outputs:
-        signal, error, equal, compared = totals[port.name].tolist()
-        if compared or -1 not in port.shape:
-            agreement = equal / max(compared, 1) if _holds_labels(port, boundary) else None
-            ratio = decibels(signal, error) if compared or 0 in port.shape else -EXACT_DB
-            accuracies.append(OutputAccuracy(port.name, ratio, agreement))
-    return accuracies, saturated
+    return found, saturated
 
 
-def compare_layers(graph: RealGraph, quantised: FixedGraph, samples: Sequence[Arrays]) -> list[LayerAccuracy]:
-    """Runs both graphs side by side on the same input tensors."""
-    powers = np.zeros((len(graph.layers), 2))
-    for reals in batches(graph, samples):
-        activations = quantise_inputs(quantised, reals)[0]
-        steps = zip(real.run_layers(graph, reals), fixed.run_layers(quantised, activations), strict=True)
-        for index, (layer, _) in enumerate(steps):
-            view, shape = layer.geometry.target, layer.geometry.result_shape
-            scale = quantised.tensors[view.tensor].scale[view.first_channel :][: shape.channels]
-            wanted, got = (view.select(tensors[view.tensor], shape) for tensors in (reals, activations))
-            powers[index] += _powers(wanted, got * scale)
-    shares: dict[str, float] = {}
-    accuracies = []
-    for layer, (signal, error) in zip(graph.layers, powers.tolist(), strict=True):
-        geometry, ratio = layer.geometry, decibels(signal, error)
-        share = 10 ** (-ratio / 10) if signal else 0.0
-        before = max(shares.get(name, 0.0) for name in geometry.reads)
-        shares[geometry.target.tensor] = max(share, shares.get(geometry.target.tensor, 0.0))
-        accuracies.append(LayerAccuracy(layer.name, ratio, share - before))
-    return accuracies
+class Sizes:
+    """The mean power of each part and each sample of one array."""
+
+    def __init__(self, wanted: Sequence[NDArray[Any]], parts: Parts | None) -> None:
+        self.parts = parts
+        self.counts = np.maximum(self._by_part(np.ones(wanted[0].size)), 1)
+        powers = np.array(
+            [self._by_part(np.nan_to_num(_flat(each), posinf=0, neginf=0) ** 2) for each in wanted]
+        )
+        of_samples = powers.sum(axis=1) / max(wanted[0].size, 1)
+        self.whole = float(of_samples.mean())
+        floors = np.full(len(self.counts), FLOAT_NOISE * self.whole)
+        if parts:
+            unsized = parts.squashed | (self.counts * len(wanted) < FEW_VALUES)
+            floors = np.maximum(floors, unsized * parts.floors**2)
+        self.of_parts = np.maximum(powers.mean(axis=0) / self.counts, floors)
+        faintest = np.median(of_samples) * max(FAINTEST_SAMPLE, 1 / max(wanted[0].size, 1))
+        self.of_samples = np.maximum(of_samples, max(faintest, floors[parts.numbers if parts else 0].mean()))
+
+    def _by_part(self, values: Doubles) -> Doubles:
+        return (
+            np.bincount(self.parts.numbers, values, len(self.parts.names))
+            if self.parts
+            else values.sum(keepdims=True)
+        )
+
+    def errors(self, wanted: NDArray[Any], got: NDArray[Any]) -> tuple[Doubles, float]:
+        """The error's mean power in each part, and in all. NaN or infinity is no error where both have it."""
+        wanted, got = _flat(wanted), _flat(got)
+        with np.errstate(all="ignore"):
+            same = (wanted == got) | (np.isnan(wanted) & np.isnan(got))
+            squares = np.where(same, 0, np.nan_to_num((wanted - got) ** 2, nan=np.inf, posinf=np.inf))
+        return self._by_part(squares) / self.counts, float(squares.sum() / max(squares.size, 1))
 
 
-def _holds_labels(port: Port, boundary: Boundary) -> bool:
+class Yardstick:
+    """The float model's arrays for some samples, and the sizes against which errors in them count."""
+
+    def __init__(
+        self, parts: Mapping[str, Parts], boundary: Boundary, expected: Sequence[Arrays], bits: int
+    ) -> None:
+        self.expected, self.bits = expected, bits
+        ops = set(boundary.host_ops)
+        outputs = [port for port in boundary.outputs if port.name not in parts and not ops & REORDERING]
+        self.labels = [port.name for port in outputs if _holds_labels(port, ops)]
+        smooth = [port.name for port in outputs if not ops & DECIDING and -1 not in port.shape]
+        self.sizes = {
+            name: Sizes([each[name] for each in expected], parts.get(name))
+            for name in (*parts, *smooth)
+            if name not in self.labels
+        }
+
+    def badness(self, number: int, got: Arrays, wanted: Arrays | None = None) -> float:
+        """In one sample, the greatest power of an error over that of its part or of the sample."""
+        worst = 0.0
+        for name, sizes in self.sizes.items():
+            of_parts, of_all = sizes.errors((wanted or self.expected[number])[name], got[name])
+            worst = max(
+                worst,
+                *_ratios(np.append(of_parts, of_all), np.append(sizes.of_parts, sizes.of_samples[number])),
+            )
+        return worst
+
+    def measure(self, found: Sequence[Arrays], sample_names: Sequence[str] = ()) -> list[OutputAccuracy]:
+        pairs, accuracies = list(zip(self.expected, found, strict=True)), []
+        for name, sizes in self.sizes.items():
+            by_part, by_sample = map(
+                np.array, zip(*(sizes.errors(a[name], b[name]) for a, b in pairs), strict=True)
+            )
+            overall = decibels(sizes.whole, by_sample.mean())
+            figures = [(overall, "")]
+            if sizes.parts:
+                ratios = _ratios(by_part.mean(axis=0), sizes.of_parts)
+                layer, channel = sizes.parts.names[ratios.argmax()]
+                figures.append((decibels(1, ratios.max()), f"channel {channel} of {layer!r}"))
+            if sizes.parts or self.bits > 8:  # at 8 bits, a Softmax turns a near tie into a large error
+                ratios = _ratios(by_sample, sizes.of_samples)
+                number = int(ratios.argmax())
+                figures.append(
+                    (decibels(1, ratios.max()), sample_names[number] if sample_names else f"sample {number}")
+                )
+            least, where = min(figures[1:] or figures)
+            accuracies.append(OutputAccuracy(name, least, None, overall, where))
+        for name in self.labels:
+            equal = np.concatenate([np.ravel(a[name] == b[name]) for a, b in pairs])
+            accuracies.append(
+                OutputAccuracy(name, EXACT_DB, float(equal.mean()) if equal.size else 1.0, EXACT_DB)
+            )
+        return accuracies
+
+
+def _flat(array: NDArray[Any]) -> Doubles:
+    return np.asarray(array, np.float64).ravel()
+
+
+def _ratios(errors: Doubles, sizes: Doubles) -> Doubles:
+    with np.errstate(all="ignore"):
+        return np.where(errors > 0, errors / sizes, 0)
+
+
+def _holds_labels(port: Port, host_ops: set[str]) -> bool:
     """Class 901 is no nearer to class 900 than class 1 is, so decibels would flatter such an output."""
-    chosen = port.dtype.kind in "iu" and not CHOOSING_OPERATORS.isdisjoint(boundary.host_ops)
-    return chosen or port.dtype.kind == "b"
-
-
-def _powers(wanted: NDArray[Any], got: NDArray[Any]) -> tuple[float, float]:
-    """Of the signal and the error. The host's NaN or infinity is no error where both sides have it."""
-    wanted, got = wanted.astype(np.float64).ravel(), got.astype(np.float64, copy=False).ravel()
-    if not np.isfinite(wanted).all():
-        differs = np.isfinite(wanted) | ((wanted != got) & ~(np.isnan(wanted) & np.isnan(got)))
-        wanted, got = wanted[differs], got[differs]
-    error = wanted - got
-    return float(wanted @ wanted), float(error @ error)
+    chosen = port.dtype.kind in "iu" and not host_ops.isdisjoint({"ArgMax", "ArgMin"})
+    return (chosen or port.dtype.kind == "b") and -1 not in port.shape

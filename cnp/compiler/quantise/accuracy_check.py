@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cnp.compiler.quantise.accuracy import EXACT_DB, LayerAccuracy, OutputAccuracy
+from cnp.compiler.quantise.accuracy import EXACT_DB, OutputAccuracy
+from cnp.compiler.quantise.layer_errors import LayerAccuracy
+from cnp.graph.real import RealLayer
+from cnp.microcode.arithmetic import Function
 from cnp.microcode.errors import CnpError
 
 
@@ -24,8 +27,33 @@ class Threshold(NamedTuple):
 
 # By the fewest bits of an activation on either side.
 GOOD = {16: Threshold(40, 0.99), 8: Threshold(20, 0.95)}
-USABLE = {16: Threshold(20, 0.9), 8: Threshold(10, 0.8)}
-LAYER_MARGIN = 10  # decibels above GOOD at which a layer is not to blame
+USABLE = {16: Threshold(30, 0.9), 8: Threshold(10, 0.8)}
+UNEXPLAINED_DB = 10  # by which all the rounding together falls short of explaining an error
+REASONS = {
+    Function.TABLE: "its curve spans more than its tables can follow",
+    Function.QUOTIENT: "it divides by values that are tiny beside the divisor's largest",
+    Function.ROOT: "its arguments span too wide a range",
+    Function.PRODUCT: "its products span too wide a range",
+}
+CANCELS = "what follows needs small differences between its results, which are lost beside their size"
+
+
+class Cause(NamedTuple):
+    """Whose rounding does the most harm: a layer's, an input tensor's, or nobody's."""
+
+    culprit: RealLayer | str | None
+    decibels: float  # that its rounding alone would leave
+    together: float  # that all the rounding would
+
+    def explain(self, reached: float) -> str:
+        if self.culprit is None or self.together > reached + UNEXPLAINED_DB:
+            return "Rounding does not explain it, so the model was imported wrongly or rounds by itself"
+        alone = f"whose rounding alone leaves {max(self.decibels, reached):.1f} dB"
+        if isinstance(self.culprit, str):
+            return f"The cause is the input {self.culprit!r}, {alone}: its detail is tiny beside its peak"
+        return (
+            f"The cause is node {self.culprit.name!r}, {alone}: {REASONS.get(self.culprit.function, CANCELS)}"
+        )
 
 
 class AccuracyError(CnpError):
@@ -43,6 +71,8 @@ class Accuracy:
     activation_bits: int
     model_rounds: bool  # it is an int8 model, whose own rounding is part of the difference
     doubts: list[str]  # what the figures cannot show
+    cause: Cause | None = None  # of a shortfall
+    raised: str = ""  # what was done for more precision, and what that costs
 
     @property
     def bits(self) -> int:
@@ -50,11 +80,17 @@ class Accuracy:
 
     @property
     def decibels(self) -> float:
-        """Of the worst output. The last layer stands in for labels."""
-        figures = [output.decibels for output in self.outputs if output.agreement is None]
-        if len(figures) < len(self.outputs):
-            figures += [layer.decibels for layer in self.layers[-1:]]
-        return min(figures, default=EXACT_DB)
+        """Of the worst part or sample."""
+        return min((output.decibels for output in self.outputs), default=EXACT_DB)
+
+    @property
+    def overall(self) -> float:
+        """Of the worst output as a whole."""
+        return min((output.overall for output in self.outputs), default=EXACT_DB)
+
+    @property
+    def good(self) -> bool:
+        return all(map(GOOD[self.bits].passes, self.outputs))
 
     @property
     def worst_layer(self) -> LayerAccuracy | None:
@@ -70,7 +106,8 @@ class Accuracy:
         parts = [figure(output) for output in self.outputs]
         if worst := self.worst_layer:
             parts.append(f"worst layer {worst.name!r} ({worst.decibels:.1f} dB)")
-        return f"{'; '.join(parts)}; on {self.samples} calibration sample{'s' * (self.samples != 1)}"
+        parts.append(f"on {self.samples} calibration sample{'s' * (self.samples != 1)}")
+        return "; ".join(filter(None, [*parts, self.raised]))
 
     def require_usable(self) -> None:
         if shortfall := self._shortfall(USABLE[self.bits], "is too far from"):
@@ -84,18 +121,16 @@ class Accuracy:
         ]
         if not short:
             return None
-        worst = self.worst_layer
-        if worst and min(layer.decibels for layer in self.layers) < GOOD[self.bits].decibels + LAYER_MARGIN:
-            cause = f"Layer {worst.name!r} adds the most error, and has {worst.decibels:.1f} dB"
-        else:
-            cause = "No layer rounds badly, so the host magnifies the error or the import is at fault"
-        cure = "Calibrate on real inputs, preprocessed as in training and without outliers"
+        sentences = [f"fixed point {distance} the model: {'; '.join(short)}"]
+        if self.cause:
+            sentences.append(self.cause.explain(self.decibels))
         if self.activation_bits == 8:
-            cure += ", or use 16-bit activations"
-        return f"fixed point {distance} the model: {'; '.join(short)}. {cause}. {cure}"
+            sentences.append("Use 16-bit activations")
+        return ". ".join(sentences)
 
 
 def figure(output: OutputAccuracy) -> str:
     if output.agreement is None:
-        return f"{output.name!r} {output.decibels:.1f} dB"
+        where = f" in {output.worst} ({output.overall:.1f} overall)" * bool(output.worst)
+        return f"{output.name!r} {output.decibels:.1f} dB{where}"
     return f"{output.name!r} {output.agreement:.2%} equal"

@@ -18,6 +18,7 @@ Sample = Mapping[str, Reals]  # for each input tensor, [rows, columns, channels]
 
 BATCH_VALUES = 1 << 19  # in the largest tensor of a batch
 KEPT_ARGUMENTS = 1 << 13  # of each table, to judge how well it fits
+USUAL_SAMPLES = 32
 
 
 class Interval(NamedTuple):
@@ -48,24 +49,31 @@ class Calibration:
     inputs: dict[str, Interval] = field(default_factory=dict)
     results: dict[RealLayer, Interval] = field(default_factory=dict)  # before subsampling
     arguments: dict[RealLayer, Interval] = field(default_factory=dict)  # of every function but IDENTITY
-    table_arguments: dict[RealLayer, list[Reals]] = field(default_factory=dict)
+    kept_arguments: dict[RealLayer, list[Reals]] = field(default_factory=dict)  # a random few of them
+
+    def copy(self) -> "Calibration":
+        kept = {layer: list(arrays) for layer, arrays in self.kept_arguments.items()}
+        return Calibration(dict(self.inputs), dict(self.results), dict(self.arguments), kept)
 
 
-def calibrate(graph: RealGraph, samples: Sequence[Sample]) -> Calibration:
+def calibrate(graph: RealGraph, samples: Sequence[Sample], before: Calibration | None = None) -> Calibration:
+    """`before` is what other samples have shown."""
     if not samples:
         raise CnpError("there is no calibration data; give some real inputs (32 are usually enough)")
     _check_parameters(graph)
-    seen = Calibration()
+    seen = before.copy() if before else Calibration()
     rng = np.random.default_rng(0)
 
     def observe(layer: RealLayer, arguments: Reals, results: Reals) -> None:
         _widen(seen.results, layer, results)
         if layer.function != Function.IDENTITY:
             _widen(seen.arguments, layer, arguments)
-        if layer.function == Function.TABLE:
-            total = len(samples) * math.prod(layer.geometry.size) * layer.geometry.channels
+        if layer.function in (Function.TABLE, Function.ROOT, Function.PRODUCT):
+            total = (
+                max(len(samples), USUAL_SAMPLES) * math.prod(layer.geometry.size) * layer.geometry.channels
+            )
             count = min(arguments.size, -(-arguments.size * KEPT_ARGUMENTS // total))
-            seen.table_arguments.setdefault(layer, []).append(rng.choice(arguments.ravel(), count))
+            seen.kept_arguments.setdefault(layer, []).append(rng.choice(arguments.ravel(), count))
 
     for tensors in batches(graph, samples):
         for name, values in tensors.items():
@@ -78,11 +86,6 @@ def calibrate(graph: RealGraph, samples: Sequence[Sample]) -> Calibration:
                     f"layer {layer.name!r} gives NaN or infinite values on the calibration data, which "
                     "fixed point cannot hold; check the data's preprocessing, and guard any division by zero"
                 )
-    if all(seen.inputs[name].low.min() == seen.inputs[name].high.max() for name in graph.inputs):
-        raise CnpError(
-            "the calibration data is constant, so it says nothing of the ranges that the network needs; "
-            "give some real inputs (32 are usually enough)"
-        )
     return seen
 
 

@@ -29,14 +29,24 @@ def quantise(
     activation_bits: int = ACTIVATION_BITS,
     integers: Mapping[str, tuple[int, int]] | None = None,
 ) -> FixedGraph:
+    return round_graph(graph, calibrate(graph, samples), activation_bits, integers)
+
+
+def round_graph(
+    graph: RealGraph, seen: Calibration, activation_bits: int, integers: Mapping[str, tuple[int, int]] | None
+) -> FixedGraph:
     """`integers` gives the least and greatest value of each input tensor that holds only whole numbers."""
     if activation_bits not in HEADROOM:
         raise CnpError(f"activations have {' or '.join(map(str, HEADROOM))} bits, not {activation_bits}")
-    seen = calibrate(graph, samples)
+    if all(seen.inputs[name].low.min() == seen.inputs[name].high.max() for name in graph.inputs):
+        raise CnpError(
+            "the calibration data is constant, so it says nothing of the ranges that the network needs; "
+            "give some real inputs (32 are usually enough)"
+        )
     bits = dict.fromkeys(graph.tensors, activation_bits)
     for layer in graph.layers:
-        # These functions have fixed shifts, which leave too few arguments for results of 8 bits.
-        if layer.function in (Function.QUOTIENT, Function.ROOT):
+        # These functions' fixed shifts leave too few arguments for 8 bits, and a level may be 255.
+        if layer.function in (Function.QUOTIENT, Function.ROOT) or layer.rounds:
             bits[layer.geometry.target.tensor] = ACTIVATION_BITS
     tensors = {name: Ranges.unsettled(shape.channels) for name, shape in graph.tensors.items()}
     for name in graph.inputs:

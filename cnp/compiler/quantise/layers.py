@@ -14,6 +14,10 @@ from cnp.microcode.errors import CnpError
 SLACK = 1e-9  # for the error of doubles, where a scale was chosen to make something just fit
 
 
+class RangeError(CnpError):
+    """A layer whose numbers do not fit the datapath."""
+
+
 def round_layer(
     layer: RealLayer, sums: Sums, table: Table | None, scale: Doubles, bits: int, positive: bool
 ) -> FixedLayer:
@@ -25,7 +29,7 @@ def round_layer(
     with np.errstate(divide="ignore"):
         shift = np.floor(np.log2(argument / finest) + SLACK).clip(max=2**SHIFT_BITS - 1)
     if shift.min() < 0:
-        raise CnpError(
+        raise RangeError(
             f"layer {layer.name!r} multiplies by more than fixed point can, for results as small as its "
             "own; calibrate on inputs that exercise it"
         )

@@ -1,76 +1,196 @@
 """Quantises an imported model, and measures the result against the model itself."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 
-from cnp.compiler.quantise.accuracy import (
-    LAYER_WORK,
-    OUTPUT_WORK,
-    Arrays,
-    compare_layers,
-    compare_outputs,
-    spread,
-)
-from cnp.compiler.quantise.accuracy_check import Accuracy
-from cnp.compiler.quantise.graph import quantise
+from cnp.compiler.quantise.accuracy import Arrays, Yardstick, decibels, host_arrays, run_fixed
+from cnp.compiler.quantise.accuracy_check import GOOD, Accuracy
+from cnp.compiler.quantise.calibration import Calibration, calibrate
+from cnp.compiler.quantise.graph import round_graph
+from cnp.compiler.quantise.layer_errors import compare_layers
+from cnp.compiler.quantise.parts import Parts, result_parts
 from cnp.data.inputs import Sample
 from cnp.data.samples import value_ranges
 from cnp.graph.boundary import Boundary, open_session
 from cnp.graph.fixed import FixedGraph
 from cnp.graph.real import RealGraph
+from cnp.microcode.arithmetic import ACTIVATION_BITS, Function
+from cnp.microcode.errors import CnpError
 from cnp.reference import evaluate_real
 
 ROUNDING_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear"}
-AMPLE_DB = 50.0
-WORTHWHILE_DB = 2.0
 FEW_SAMPLES = 8
+MOST_SAMPLES = 32
+HELD_OUT = 4  # of the samples that are compared, if as many as FEW_SAMPLES remain
+HELD_OUT_LOSS = 10  # decibels, below GOOD and below what they had when they set the ranges
+OUTPUT_WORK = 1e10  # multiply-accumulates that comparing more than FEW_SAMPLES may take, about
+LAYER_WORK = 5e8
+VALUE_WORK = 50  # multiply-accumulates that take as long as post-processing does for one value
+DIMMINGS = (3, 8, 20, 20)  # the liveliest samples are also tried with so much less contrast
 
 
-def checked_quantiser(
-    model: onnx.ModelProto, graph: RealGraph, boundary: Boundary, samples: Sequence[Sample], bits: int
-) -> Callable[[RealGraph], tuple[FixedGraph, Accuracy]]:
-    """A function that quantises `graph`, or one that computes the same, and holds it against `model`."""
-    tensors = [boundary.to_device(sample) for sample in samples]
-    compared, traced = spread(samples, graph, OUTPUT_WORK), spread(tensors, graph, LAYER_WORK)
-    rounds = model_rounds(model)
-    expected, doubts = _float_outputs(model, graph, boundary, compared)
-    doubts += _calibration_doubts(samples, boundary)
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    checker: "Checker"
+    real: RealGraph
+    seen: Calibration
+    fixed: FixedGraph
+    accuracy: Accuracy
+    badness: list[float]  # of each sample that is compared
+    seen_in_others: Calibration  # without the samples that are held out
 
-    def attempt(real: RealGraph) -> tuple[FixedGraph, Accuracy]:
-        fixed = quantise(real, tensors, bits, _integer_limits(boundary))
-        outputs, saturated = compare_outputs(fixed, boundary, compared, expected)
-        layers = compare_layers(real, fixed, traced)
-        return fixed, Accuracy(outputs, layers, len(compared), saturated, bits, rounds, doubts)
 
-    return attempt
+class Checker:
+    """Quantises `graph`, or one that computes the same, and holds it against `model`."""
+
+    yardstick: Yardstick  # from the first attempt on, so that all are judged alike
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        graph: RealGraph,
+        boundary: Boundary,
+        samples: Sequence[Sample],
+        bits: int,
+    ) -> None:
+        self.model, self.samples = model, samples
+        self.boundary, self.bits, self.rounds = boundary, bits, model_rounds(model)
+        numbers = _spread(len(samples), graph, OUTPUT_WORK, FEW_SAMPLES)
+        self.count = len(numbers)
+        self.held_out = numbers[-HELD_OUT:] if len(samples) >= FEW_SAMPLES + HELD_OUT else []
+        self.compared = [samples[number] for number in numbers]
+        self.names = [f"sample {number}" for number in numbers]
+        self.tensors = [boundary.to_device(sample) for sample in samples]
+        if bits == ACTIVATION_BITS and not self.rounds and _normalises(graph):
+            contrasts = [sum(np.std(each) for each in sample.values()) for sample in self.compared]
+            for number, dimming in zip(
+                np.resize(np.argsort(contrasts)[::-1], len(DIMMINGS)), DIMMINGS, strict=True
+            ):
+                self.names.append(f"{self.names[number]} with 1/{dimming} of its contrast")
+                self.compared.append(
+                    {name: _dimmed(each, dimming) for name, each in self.compared[number].items()}
+                )
+                self.tensors.append(boundary.to_device(self.compared[-1]))
+        self.expected, self.doubts = _float_arrays(model, graph, boundary, self.compared)
+        self.doubts += _calibration_doubts(samples, boundary)
+        self.parts: dict[str, Parts] = {}
+
+    def with_boundary(self, graph: RealGraph, boundary: Boundary) -> Attempt:
+        """Outputs keep their parts, although the host may now compute them."""
+        checker = Checker(self.model, graph, boundary, self.samples, self.bits)
+        checker.parts = {
+            port.name: self.parts[port.name] for port in boundary.outputs if port.name in self.parts
+        }
+        return checker.attempt(graph)
+
+    def attempt(self, real: RealGraph) -> Attempt:
+        others = calibrate(real, [each for n, each in enumerate(self.tensors) if n not in self.held_out])
+        seen = calibrate(real, [self.tensors[n] for n in self.held_out], others) if self.held_out else others
+        fixed = self._rounded(real, seen)
+        found, saturated = run_fixed(fixed, self.boundary, self.compared)
+        if not hasattr(self, "yardstick"):
+            bits = 8 if self.rounds else self.bits
+            self.parts |= result_parts(fixed, self.boundary, bits)
+            self.yardstick = Yardstick(self.parts, self.boundary, self.expected, bits)
+        badness = [self.yardstick.badness(*each) for each in enumerate(found)]
+        traced = [self.tensors[n] for n in _spread(len(self.tensors), real, LAYER_WORK, 1)]
+        outputs, layers = self.yardstick.measure(found, self.names), compare_layers(real, fixed, traced)
+        accuracy = Accuracy(outputs, layers, self.count, saturated, self.bits, self.rounds, self.doubts)
+        return Attempt(self, real, seen, fixed, accuracy, badness, others)
+
+    def with_held_out(self, attempt: Attempt) -> Accuracy:
+        """Also runs some samples with the ranges that the others set, as a new input will be run."""
+        numbers = range(self.count - len(self.held_out), self.count)
+        cure = "so new inputs may fare as badly; give more, and more varied, calibration samples"
+        doubts = []
+        try:
+            fixed = self._rounded(attempt.real, attempt.seen_in_others) if numbers else attempt.fixed
+            found = run_fixed(fixed, self.boundary, [self.compared[number] for number in numbers])[0]
+        except CnpError as error:
+            return replace(
+                attempt.accuracy, doubts=[*self.doubts, f"without {len(numbers)} samples, {error}"]
+            )
+        for number, unseen in zip(numbers, found, strict=True):
+            figure = decibels(1, self.yardstick.badness(number, unseen))
+            if figure + HELD_OUT_LOSS < min(
+                GOOD[self.yardstick.bits].decibels, decibels(1, attempt.badness[number])
+            ):
+                doubts = [
+                    f"{self.names[number]} has {figure:.1f} dB with the ranges that the others set, {cure}"
+                ]
+        return replace(attempt.accuracy, doubts=self.doubts + doubts)
+
+    def _rounded(self, real: RealGraph, seen: Calibration) -> FixedGraph:
+        return round_graph(real, seen, self.bits, _integer_limits(self.boundary))
 
 
 def model_rounds(model: onnx.ModelProto) -> bool:
     return any(node.op_type in ROUNDING_OPERATORS for node in model.graph.node)
 
 
-def run_in_float(model: onnx.ModelProto, names: list[str], samples: Sequence[Arrays]) -> list[Arrays]:
-    session = open_session(model.SerializeToString())
+def run_in_float(model: onnx.ModelProto, boundary: Boundary, samples: Sequence[Arrays]) -> list[Arrays]:
+    """The model's outputs, and those of its tensors that the device hands to the host."""
+    outputs = [port.name for port in boundary.outputs]
+    made = {name for node in model.graph.node for name in node.output} - {
+        each.name for each in model.graph.output
+    }
+    inner = [each.port.name for each in boundary.results if each.port.name in made]
+    more = onnx.ModelProto(graph=onnx.GraphProto(output=map(onnx.helper.make_empty_tensor_value_info, inner)))
+    session = open_session(model.SerializeToString() + more.SerializeToString())  # joined messages merge
+    names = list(dict.fromkeys(outputs + inner))
     return [dict(zip(names, session.run(names, sample), strict=True)) for sample in samples]
 
 
-def _float_outputs(
+def _float_arrays(
     model: onnx.ModelProto, graph: RealGraph, boundary: Boundary, samples: Sequence[Arrays]
 ) -> tuple[list[Arrays], list[str]]:
     """From the model itself, so that a fault of the importer shows too; or else why that cannot be."""
-    names = [output.name for output in model.graph.output]
+    found: list[Arrays] = [{} for _ in samples]
+    doubts = []
     try:
-        return run_in_float(model, names, samples), []
+        found = run_in_float(model, boundary, samples)
     except Exception as error:  # onnxruntime's errors have no base of their own
         reason = " ".join(str(error).split())
-    outputs: list[Arrays] = []
-    for sample in samples:
-        batch = {name: values[np.newaxis] for name, values in boundary.to_device(sample).items()}
-        results = {name: values[0] for name, values in evaluate_real(graph, batch).items()}
-        outputs.append(boundary.from_device(results, sample))
-    return outputs, [f"only the rounding was checked, not the import, since onnxruntime failed: {reason}"]
+        doubts.append(f"only the rounding was checked, not the import, since onnxruntime failed: {reason}")
+    if doubts or any(each.port.name not in found[0] for each in boundary.results):  # one within a function
+        for number, sample in enumerate(samples):
+            batch = {name: values[np.newaxis] for name, values in boundary.to_device(sample).items()}
+            results = {name: values[0] for name, values in evaluate_real(graph, batch).items()}
+            found[number] = {**host_arrays(boundary, results, sample), **found[number]}
+    return found, doubts
+
+
+def _spread(total: int, graph: RealGraph, work: float, least: int) -> list[int]:
+    """The numbers of as many samples as that much work allows, evenly spaced."""
+    each = sum(
+        math.prod(layer.geometry.size) * (layer.weights.size + VALUE_WORK * layer.geometry.channels)
+        for layer in graph.layers
+    )
+    count = min(max(int(work / max(each, 1)), least), MOST_SAMPLES, total)
+    return [index * total // count for index in range(count)]
+
+
+def _normalises(graph: RealGraph) -> bool:
+    """Whether it divides by a root. It then magnifies a faint input, and the input's rounding with it."""
+    roots = set()
+    for layer in graph.layers:
+        geometry = layer.geometry
+        if layer.function == Function.QUOTIENT and geometry.operand and geometry.operand.tensor in roots:
+            return True
+        if layer.function == Function.ROOT or (
+            geometry.source.tensor in roots and layer.weights[0].size == 1
+        ):
+            roots.add(geometry.target.tensor)
+    return False
+
+
+def _dimmed(values: np.ndarray, dimming: int) -> np.ndarray:
+    dim = values.mean() + (values - values.mean()) / dimming
+    return np.asarray(dim, values.dtype) if values.dtype.kind == "f" else values
 
 
 def _calibration_doubts(samples: Sequence[Sample], boundary: Boundary) -> list[str]:

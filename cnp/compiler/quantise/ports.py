@@ -24,10 +24,21 @@ def integer_ranges(seen: Interval, limits: tuple[int, int], bits: int) -> Ranges
 def input_ranges(graph: RealGraph, name: str, seen: Calibration, bits: int) -> Ranges:
     """One scale for all the channels, but for small ones that their readers weigh heavily."""
     peak = seen.inputs[name].peak
+    if (steps := _quantiser_steps(graph, name)) is not None and (peak < steps * largest(bits)).all():
+        return Ranges(steps, -steps * largest(bits), steps * largest(bits), peak)
     tolerated = HEADROOM[bits] * np.maximum(peak, _tolerated(graph, name, seen))
     usual = np.minimum(tolerated, peak.max() or 1.0)
     reach = HEADROOM[bits] * usual
     return Ranges(reach / largest(bits), -reach, reach, usual)
+
+
+def _quantiser_steps(graph: RealGraph, name: str) -> Doubles | None:
+    """Those of a quantiser that alone reads the input. The host then rounds as it does, and only once."""
+    first, *others = (layer for layer in graph.layers if name in layer.geometry.reads)
+    whole = first.weights.shape == (graph.tensors[name].channels, 1, 1, 1) and first.geometry.depthwise
+    if others or not (first.rounds and whole and first.weights.all()) or first.geometry.operand:
+        return None
+    return None if (first.bias % 1).any() else 1 / np.abs(first.weights.ravel().astype(np.float64))
 
 
 def _tolerated(graph: RealGraph, name: str, seen: Calibration) -> Doubles:

@@ -13,10 +13,7 @@ from cnp.compiler.quantise.tables import Table
 from cnp.graph.real import RealLayer
 from cnp.microcode.arithmetic import ACTIVATION_BITS, ARGUMENT_BITS, Function, average_shift
 
-HEADROOM = {
-    16: 4.0,
-    8: 1.5,
-}  # by the bits of an activation: how far past the calibration data a channel reaches
+HEADROOM = {16: 4.0, 8: 1.5}  # by an activation's bits: how far past the calibration data a channel reaches
 AWAKE_SHARE = {16: 0.5, 8: 0.25}  # of its size when awake, which even a weak channel is given
 LEAST_LIVELINESS = 1.5  # a layer's peaks over its unrelated sums, when the samples show less
 PASSING_COST = 4.0  # the most that a channel's scale grows so that a pool or copy has one weight
@@ -78,7 +75,7 @@ def settle(target: Ranges, writers: Sequence[Writer], seen: Calibration, bits: i
     scale = joint.scale
     if any(writer.table for writer in writers):
         scale = np.full_like(scale, scale.max())
-    elif slices[0] == shared:
+    elif slices[0] == shared and not writers[0].layer.rounds:
         scale = _pass_through(writers[0], scale)
     scale = np.where(scale > 0, scale, scale.max() * NEGLIGIBLE or NEGLIGIBLE)
     reach = scale * largest(bits)
@@ -89,12 +86,15 @@ def _wish(writer: Writer, seen: Calibration, bits: int) -> Ranges:
     """The finest scales that suit one layer's results."""
     layer, sums, bounds = writer.layer, writer.sums, writer.bounds
     peak = seen.results[layer].peak
+    if layer.rounds:
+        return Ranges(np.ones_like(peak), *bounds, np.maximum(peak, 1))
     if writer.table:
         steepest = np.abs(np.diff(writer.table.values)).max() / (largest(ACTIVATION_BITS) - 1)
         usual = np.full_like(peak, peak.max())
         return Ranges(np.maximum(bounds.peak / largest(bits), steepest), *bounds, usual)
     floor = AWAKE_SHARE[bits] * _awake(layer, sums, peak) if sums else np.full_like(peak, peak.max())
-    usual = np.minimum(np.maximum(peak, np.minimum(floor, peak.max() or np.inf)), bounds.peak)
+    floor = np.minimum(floor, peak.max() or np.inf) if layer.usual is None else layer.usual
+    usual = np.minimum(np.maximum(peak, floor), bounds.peak)
     scale = np.minimum(HEADROOM[bits] * usual, bounds.peak) / largest(bits)
     if sums:
         finest = np.maximum(

@@ -43,16 +43,21 @@ class Table:
 
 
 def fit_table(layer: RealLayer, seen: Calibration, sums: Sums | None) -> Table:
-    curve = partial(_clipped_curve, layer)
+    curve = partial(clipped_curve, layer)
     bounds = (sums.bounds.low.min(), sums.bounds.high.max()) if sums else (-FAR, FAR)
     finest = SEGMENT_STEPS * sums.finest.max() if sums else 0.0
-    lowest, highest = np.clip([seen.arguments[layer].low.min(), seen.arguments[layer].high.max()], -FAR, FAR)
+    first, last = layer.interval
+    extremes = np.array([seen.arguments[layer].low.min(), seen.arguments[layer].high.max()])
+    extremes = np.where(extremes * [-1, 1] > 0, extremes * layer.spare, extremes)
+    lowest, highest = np.clip(extremes, max(first, -FAR), min(last, FAR))
     centre = (lowest + highest) / 2
     radius = max(highest - centre, abs(centre) / 4) or 1.0
     peak = seen.results[layer].peak.max()
+    if layer.spare > 1:
+        peak = max(peak, np.abs(curve(np.array([lowest, highest]))).max())
     bounded = np.abs(curve(np.array([-FAR, FAR]))).max() <= BOUNDED_GROWTH * peak
     ceiling = peak * (BOUNDED_GROWTH if bounded else HEADROOMS[0])
-    arguments = np.concatenate(seen.table_arguments[layer]).astype(np.float64).clip(-FAR, FAR)
+    arguments = np.concatenate(seen.kept_arguments[layer]).astype(np.float64).clip(-FAR, FAR)
     wanted = curve(arguments)
 
     def error(table: Table) -> float:
@@ -65,11 +70,12 @@ def fit_table(layer: RealLayer, seen: Calibration, sums: Sums | None) -> Table:
         tolerance = (
             np.nanmax(np.abs(curve(np.linspace(low, high, PROBES))).clip(0, ceiling)) / 2**ACTIVATION_BITS
         )
-        low, flat_below = _trim(curve, bounds[0], low, high, tolerance)
-        high, flat_above = _trim(curve, bounds[1], high, low, tolerance)
+        low, flat_below = (first, True) if first > -np.inf else _trim(curve, bounds[0], low, high, tolerance)
+        high, flat_above = (last, True) if last < np.inf else _trim(curve, bounds[1], high, low, tolerance)
+        grids = _grids(low, high, max(finest, radius / FAR))
         candidates = [
             Table(start, width, _breakpoints(curve, start, width, ceiling), flat_below, flat_above)
-            for start, width in _grids(low, high, max(finest, radius / FAR))
+            for start, width in (grids[1:] if np.isfinite(layer.interval).any() else grids)
         ]
         table = min(candidates, key=error)
         if error(table) <= GOOD_ERROR * np.linalg.norm(wanted):
@@ -77,7 +83,7 @@ def fit_table(layer: RealLayer, seen: Calibration, sums: Sums | None) -> Table:
     return table
 
 
-def _clipped_curve(layer: RealLayer, arguments: Doubles) -> Doubles:
+def clipped_curve(layer: RealLayer, arguments: Doubles) -> Doubles:
     assert layer.curve is not None
     with np.errstate(all="ignore"):  # the probes leave the domain of such curves as the logarithm
         return np.clip(layer.curve(arguments), layer.low, layer.high).astype(np.float64)

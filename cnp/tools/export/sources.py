@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from importlib import resources
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -105,12 +105,12 @@ def _port(program: Program, placement: Placement, label: str, arrays: list[str])
         arrays.append(_array("struct cnp_place", f"{label}_axis{axis}", map(_braces, table.tolist())))
         axes.append(_braces([len(table), f"{label}_axis{axis}"]))
     channels = (
-        _braces([float(scale).hex(), program.executable.ports[name].element_bytes])
+        _braces([float(scale).hex(), program.executable.ports[name].element_bytes, centre.hex()])
         for name in placement.tensors
-        for scale in program.graph.tensors[name].scale
+        for scale, centre in zip_longest(program.graph.tensors[name].scale, placement.centres, fillvalue=0.0)
     )
     arrays.append(_array("struct cnp_axis", f"{label}_axes", axes, items_a_line=1))
-    arrays.append(_array("struct cnp_plane", f"{label}_channels", channels, items_a_line=3))
+    arrays.append(_array("struct cnp_plane", f"{label}_channels", channels, items_a_line=2))
     limits = (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max) if port.dtype.kind in "iu" else (0, 0)
     tables = [len(axes), f"{label}_axes", f"{label}_channels"]
     return _braces([_string(port.name), placement.offsets.size, *tables, *map(float, limits)])

@@ -72,7 +72,7 @@ def outcome(imported, case):
         want, rounding = want.astype(float), 1 if got.dtype.kind in "iu" else 1e-6
         if not np.abs(got - want).max() <= max(rounding, TOLERANCE * np.abs(want).max()):
             with pytest.raises(AccuracyError):
-                quantise_model(model, network.graph, network.boundary, [sample], 16)[1].require_usable()
+                quantise_model(model, network.graph, network.boundary, [sample], 16).accuracy.require_usable()
             return "Fixed point must come close to the model on the calibration data."
     return "passed"
 

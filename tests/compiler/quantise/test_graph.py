@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cnp.compiler.precision.gating import split_gates
 from cnp.compiler.quantise import quantise
-from cnp.compiler.quantise.gating import split_gates
 from cnp.graph.geometry import Geometry, Shape, Subsample, View
 from cnp.graph.real import RealGraph, RealLayer
 from cnp.microcode.arithmetic import Function, Reduction

@@ -180,7 +180,7 @@ def test_operators_shapes_and_layouts(check):
     def exact(made, machine, state_bits, gain, seed):
         model, samples = made
         real, boundary = import_model(model, {"image": samples[0]["image"].shape})
-        graph, accuracy = quantise_model(model, real, boundary, samples, state_bits)
+        graph, _, accuracy, _ = quantise_model(model, real, boundary, samples, state_bits)
         assert accuracy.decibels > {8: 15, 16: 50}[state_bits]
         reals = boundary.to_device(samples[0])
         inputs = {name: quantise_input(reals[name] * gain, graph.tensors[name])[0] for name in graph.inputs}

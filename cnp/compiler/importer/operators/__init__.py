@@ -12,6 +12,7 @@ from cnp.compiler.importer.operators import (  # noqa: F401
     recurrent,
     resize,
     selection,
+    spectra,
 )
 from cnp.compiler.importer.rules import RULES
 

@@ -1,0 +1,1 @@
+"""Finds the layers that lose precision, and computes those more exactly."""
