@@ -54,6 +54,21 @@ int cnp_load(struct cnp_network *network, const struct cnp_core *core, const str
     return CNP_OK;
 }
 
+int cnp_reset_state(const struct cnp_network *network)
+{
+    const struct cnp_core *core = network->core;
+    uint8_t *const work = network->memory + network->program->program_bytes;
+    uint32_t at;
+
+    if (CNP_READ(core, CNP_REG_STATUS) & CNP_STATUS_BUSY)
+        return CNP_ERROR_BUSY;
+    for (at = 0; at < network->program->work_bytes; at++)
+        work[at] = 0;
+    if (core->flush)
+        core->flush(work, network->program->work_bytes);
+    return CNP_OK;
+}
+
 static struct cnp_place find(const struct cnp_port *port, uint32_t element)
 {
     struct cnp_place place = {0, 0};

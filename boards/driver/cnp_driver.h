@@ -81,6 +81,9 @@ struct cnp_network {
 int cnp_load(struct cnp_network *network, const struct cnp_core *core, const struct cnp_program *program,
              void *memory, uint32_t address, size_t bytes);
 
+/* For a program compiled with --feedback: sets its state to zero, as cnp_load does. Needed after a failed run. */
+int cnp_reset_state(const struct cnp_network *network);
+
 /* `values` are `port->count` elements in the model's layout. Gives how many were clipped or NaN. */
 uint32_t cnp_set_input(const struct cnp_network *network, enum cnp_frame frame, const struct cnp_port *port,
                        const float *values);

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 def main(options: Namespace) -> None:
     preprocessing, classes = preprocessing_from(options), classes_from(options)
+    if len(feedback := dict(options.feedback)) < len(set(options.feedback)):
+        raise cnp.CnpError("--feedback gives one output to two inputs; an output can feed only one")
     log.info("Compiling %s", options.model)
     network = cnp.compile(
         options.model,
@@ -23,6 +25,7 @@ def main(options: Namespace) -> None:
         preprocessing=preprocessing,
         classes=classes,
         allow_inaccurate=options.allow_inaccurate,
+        feedback=feedback,
     )
     outputs = network.program.boundary.outputs
     if classes and not any(len(classes) in port.shape or port.dtype.kind in "iu" for port in outputs):

@@ -38,7 +38,8 @@ def main(options: Namespace) -> None:
     if options.no_tail:
         network = network.without_tail()
     rows: list[Sequence[str]] = []
-    with closing(network.stream(options.data, options.backend, timing, options.device)) as results:
+    results = network.stream(options.data, options.backend, timing, options.device, options.reset_every)
+    with closing(results):
         if options.output:
             result = _save(results, options.output, network.program)
         else:

@@ -34,6 +34,7 @@ def speed(program: Program, cycles: float, unit: str = "sample") -> str:
 
 def program_facts(program: Program) -> dict[str, str]:
     memory = sum(program.executable.region_sizes.values())
+    states = ", ".join(f"{output!r} to {state!r}" for output, state in program.boundary.feedback.items())
     return {
         "Target": program.target,
         "Network": f"{len(program.graph.layers)} layers, {program.multiply_accumulates:,} "
@@ -41,7 +42,7 @@ def program_facts(program: Program) -> dict[str, str]:
         "Predicted": speed(program, program.executable.predicted_cycles),
         "On the host": ", ".join(program.boundary.host_nodes) or "no nodes",
         "Images": _preprocessing(program.preprocessing) if program.preprocessing else "no preprocessing",
-    }
+    } | ({"Fed back": states} if states else {})
 
 
 def _preprocessing(steps: Preprocessing) -> str:

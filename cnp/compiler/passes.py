@@ -13,6 +13,7 @@ from cnp.compiler.codegen.emit import Emitter
 from cnp.compiler.codegen.image import ConstantData, place_tensors
 from cnp.compiler.codegen.source import c_source
 from cnp.compiler.codegen.timing import predict_cycles
+from cnp.compiler.importer.feedback import NO_FEEDBACK, Feedback, keep_states
 from cnp.compiler.importer.folding import fold_constants
 from cnp.compiler.importer.lowering import lower
 from cnp.compiler.importer.masks import soften_masks
@@ -45,6 +46,7 @@ REAL_PASSES = (
     trim_unread,
     fusion.fuse_elementwise,  # again, since trimming leaves some layers reading all of their source
     fusion.concatenate_in_place,
+    keep_states,  # last, since no pass may move its layers
 )
 FIXED_PASSES = (sums_as_convolutions, separate_subsampling, separate_operands, reorder_channels)
 
@@ -62,14 +64,15 @@ def import_model(
     samples: Sequence[Sample] = (),
     require_room: Callable[[int, str], None] = lambda values, holder: None,
     host_ends: bool = False,
+    feedback: Feedback = NO_FEEDBACK,
 ) -> tuple[RealGraph, Boundary]:
     """`shapes` gives the whole shape of each input, batch axis included. `require_room` sees each tensor."""
     network = fold_constants(model, shapes)
-    device, host = partition(network, host_ends)
+    device, host = partition(network, host_ends, feedback)
     for node in device:
         require_room(node.outputs[0].size, f"the result of {node}")
     soften_masks(network, samples)
-    graph, boundary = lower(network, device, host)
+    graph, boundary = lower(network, device, host, feedback)
     validated(graph, "lower")
     for each in REAL_PASSES:
         graph = validated(each(graph), each.__name__)
@@ -82,14 +85,15 @@ def quantise_model(
     """`graph` and `boundary` are the imported `model`. The result is the same for every target."""
 
     def with_host_ending() -> tuple[RealGraph, Boundary]:
-        return import_model(
-            model, {port.name: port.shape for port in boundary.inputs}, samples, host_ends=True
-        )
+        shapes = {port.name: port.shape for port in boundary.inputs}
+        return import_model(model, shapes, samples, host_ends=True, feedback=boundary.feedback)
 
     plain = Checker(model, graph, boundary, samples, bits).attempt(graph)
     best = raise_precision(plain, with_host_ending)
     accuracy = best.checker.with_held_out(best)
-    return Quantised(validated(best.fixed, "quantise"), best.checker.boundary, accuracy, plain.fixed)
+    return Quantised(
+        validated(best.fixed, "quantise"), best.checker.boundary.without_states(), accuracy, plain.fixed
+    )
 
 
 def plan(graph: FixedGraph, machine: Machine) -> Schedule:

@@ -13,7 +13,8 @@ import onnx
 from cnp.boards.targets import Target
 from cnp.compiler.codegen.timing import predict_cycles
 from cnp.compiler.description import Description, read_description
-from cnp.compiler.importer import model_inputs, read_onnx
+from cnp.compiler.importer import read_onnx
+from cnp.compiler.importer.feedback import NO_FEEDBACK, Feedback, given_inputs, with_states
 from cnp.compiler.passes import Quantised, import_model, plan, quantise_model, schedule
 from cnp.compiler.quantise.accuracy_check import Accuracy
 from cnp.data.preprocessing import Preprocessing
@@ -46,17 +47,19 @@ def compile_model(
     preprocessing: Preprocessing | None = None,
     classes: Sequence[str] = (),
     allow_inaccurate: bool = False,
+    feedback: Feedback = NO_FEEDBACK,
 ) -> tuple[Program, Accuracy]:
     """Compiles an ONNX model or a .toml description, whose own preprocessing and classes are the defaults."""
     given = read_model(source)
     model, preprocessing = given.model, preprocessing or given.preprocessing
-    samples = read_samples(data, model_inputs(model), preprocessing)
+    given_samples = read_samples(data, given_inputs(model, feedback), preprocessing)
+    samples = with_states(model, given_samples, feedback)
     shapes = {name: values.shape for name, values in samples[0].items()}
 
     def require_room(values: int, holder: str) -> None:
         _require_room(values * activation_bits // 8, target, holder)
 
-    graph, boundary = import_model(model, shapes, samples, require_room)
+    graph, boundary = import_model(model, shapes, samples, require_room, feedback=feedback)
     _require_room(_least_bytes(graph, activation_bits), target)
     quantised = quantise_model(model, graph, boundary, samples, activation_bits)
     del graph  # its weights take four times the room of the fixed-point ones
@@ -77,7 +80,7 @@ def compile_model(
         clock_mhz=target.clock_mhz,
         preprocessing=preprocessing,
         classes=tuple(classes or given.classes),
-        calibrated=value_ranges(samples),
+        calibrated=value_ranges(given_samples),
     )
     return program, accuracy
 

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -75,6 +75,7 @@ class Boundary:
     host_ops: list[str] = field(default_factory=list)  # the host subgraph's operator types, each once
     host_nodes: list[str] = field(default_factory=list)  # its nodes, for people
     host_subgraph: bytes = b""  # an ONNX model
+    feedback: dict[str, str] = field(default_factory=dict)  # for an output, the input that it feeds
 
     def to_device(self, sample: Mapping[str, Array]) -> dict[str, Array]:
         """From one sample of each model input, the real value of each input tensor."""
@@ -106,7 +107,16 @@ class Boundary:
     def without_host_subgraph(self) -> "Boundary":
         """Its outputs are the device's results."""
         outputs = [result.port for result in self.results] if self.host_subgraph else self.outputs
-        return Boundary(self.inputs, outputs, self.feeds, self.results)
+        return Boundary(self.inputs, outputs, self.feeds, self.results, feedback=self.feedback)
+
+    def without_states(self) -> "Boundary":
+        """Once the loop is closed, the host has nothing to do with the inputs that are fed back."""
+        states = self.feedback.values()
+        return replace(
+            self,
+            inputs=[port for port in self.inputs if port.name not in states],
+            feeds=[feed for feed in self.feeds if feed.port.name not in states],
+        )
 
     @cached_property
     def _session(self) -> Any:
@@ -133,6 +143,7 @@ class Boundary:
             "centres": {each.port.name: each.centres for each in self.feeds if each.centres},
             "host_ops": self.host_ops,
             "host_nodes": self.host_nodes,
+            "feedback": self.feedback,
         }
         blobs = [np.frombuffer(blob, np.uint8) for blob in (json.dumps(header).encode(), self.host_subgraph)]
         stream = io.BytesIO()
@@ -160,6 +171,7 @@ class Boundary:
             host_ops=header["host_ops"],
             host_nodes=header["host_nodes"],
             host_subgraph=host_subgraph,
+            feedback=header.get("feedback", {}),
         )
 
 

@@ -1,5 +1,6 @@
 """A network in integers: all that the reference and the scheduler know of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -58,3 +59,12 @@ class FixedGraph:
     inputs: list[str]
     outputs: list[str]
     constants: dict[str, Activations] = field(default_factory=dict)
+    # For an output, the input that it becomes in the next run. They have one scale, and one place in DRAM.
+    feedback: dict[str, str] = field(default_factory=dict)
+
+    def next_state(self, outputs: Mapping[str, Activations] | None = None) -> dict[str, Activations]:
+        """The inputs that a run with these outputs leaves for the next. Before any run, they are zero."""
+        return {
+            state: outputs[kept] if outputs else np.zeros(self.tensors[state].shape, np.int16)
+            for kept, state in self.feedback.items()
+        }

@@ -45,3 +45,4 @@ class RealGraph:
     inputs: list[str]  # tensors that the host writes
     outputs: list[str]  # tensors that the host reads; layers write them, and may read them too
     constants: dict[str, Reals] = field(default_factory=dict)  # tensors known at compile time
+    feedback: dict[str, str] = field(default_factory=dict)  # for an output, the input that it becomes

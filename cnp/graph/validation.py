@@ -50,6 +50,10 @@ def _mistakes(graph: RealGraph | FixedGraph) -> Iterator[str]:
             yield from (f"layer {layer.name!r} {what}" for what, wrong in _rules(layer, written) if wrong)
         except IndexError as error:
             yield f"in layer {layer.name!r}, {error}"
+        if isinstance(graph, FixedGraph):
+            gone = [state for kept, state in graph.feedback.items() if written[kept].any()]
+            if set(gone) & set(layer.geometry.reads):
+                yield f"layer {layer.name!r} reads a state that is being overwritten"
     for name, mask in written.items():
         if name in graph.outputs and name in given:
             yield f"no layer writes the output {name!r}"

@@ -92,7 +92,7 @@ def from_members(members: Mapping[str, bytes]) -> Program:
 
 def _graph_record(graph: FixedGraph, store: Store) -> Record:
     return {
-        **_pick(graph, "inputs", "outputs"),
+        **_pick(graph, "inputs", "outputs", "feedback"),
         "tensors": {
             name: {**_pick(tensor, "shape", "bits"), "scale": store(tensor.scale)}
             for name, tensor in graph.tensors.items()
@@ -116,6 +116,7 @@ def _graph(record: Record, fetch: Fetch) -> FixedGraph:
     return FixedGraph(
         inputs=record["inputs"],
         outputs=record["outputs"],
+        feedback=record.get("feedback", {}),  # not in format 1
         tensors={
             name: FixedTensor(Shape(*tensor["shape"]), fetch(tensor["scale"]), tensor["bits"])
             for name, tensor in record["tensors"].items()

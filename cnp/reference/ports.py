@@ -17,8 +17,8 @@ def quantise_input(real: Reals, tensor: FixedTensor) -> tuple[Activations, int]:
 
 
 def quantise_inputs(graph: FixedGraph, reals: Mapping[str, Reals]) -> tuple[dict[str, Activations], int]:
-    """The same for all of a graph's inputs."""
-    found = {name: quantise_input(reals[name], graph.tensors[name]) for name in graph.inputs}
+    """The same for those of a graph's inputs that are given."""
+    found = {name: quantise_input(reals[name], graph.tensors[name]) for name in graph.inputs if name in reals}
     return {name: values for name, (values, _) in found.items()}, sum(count for _, count in found.values())
 
 

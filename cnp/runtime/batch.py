@@ -1,7 +1,7 @@
 """Runs samples through a program: the host's part, around any backend."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -11,7 +11,7 @@ from cnp.data.progress import with_progress
 from cnp.graph.fixed import Activations
 from cnp.program.program import Program
 from cnp.reference.ports import quantise_inputs, real_values
-from cnp.runtime.backends import Backend
+from cnp.runtime.backends import Backend, ReferenceBackend
 from cnp.runtime.cautions import warn_of_ranges, warn_of_saturation
 from cnp.runtime.device import LoadedProgram, Outcome
 from cnp.runtime.results import Result, join_results, one_result
@@ -24,10 +24,17 @@ def run_batch(program: Program, samples: Sequence[Sample], backend: Backend | Lo
         return join_results(results)
 
 
-def stream_batch(program: Program, samples: Sequence[Sample], backend: Backend | LoadedProgram) -> Results:
+def stream_batch(
+    program: Program,
+    samples: Sequence[Sample],
+    backend: Backend | LoadedProgram,
+    reset_every: int | None = None,
+) -> Results:
     """Holds only the samples that are running, and those next in turn."""
     warn_of_ranges(program, samples)
-    if isinstance(backend, LoadedProgram):
+    if program.graph.feedback:
+        pending = _in_turn(program, samples, backend, reset_every)
+    elif isinstance(backend, LoadedProgram):
         pending = _on_board(program, samples, backend)
     else:
         pending = _in_threads(program, samples, backend)
@@ -39,9 +46,19 @@ def stream_batch(program: Program, samples: Sequence[Sample], backend: Backend |
     warn_of_saturation(saturated)
 
 
-def run_sample(program: Program, sample: Sample, backend: Backend, stop: Event) -> Result:
+def run_sample(program: Program, sample: Sample, backend: Backend | LoadedProgram, stop: Event) -> Result:
     inputs, clipped = device_inputs(program, sample)
     return _after(program, sample, clipped, backend.run(inputs, stop))
+
+
+def _in_turn(
+    program: Program, samples: Sequence[Sample], backend: Backend | LoadedProgram, reset_every: int | None
+) -> Results:
+    """Nothing runs ahead, so the state is always that of the last result that was taken."""
+    for number, sample in enumerate(samples):
+        if reset_every and number % reset_every == 0:
+            backend.reset()
+        yield run_sample(program, sample, backend, Event())
 
 
 def _in_threads(program: Program, samples: Sequence[Sample], backend: Backend) -> Results:
@@ -77,6 +94,18 @@ def _on_board(program: Program, samples: Sequence[Sample], loaded: LoadedProgram
 def device_inputs(program: Program, sample: Sample) -> tuple[dict[str, Activations], int]:
     """The graph's inputs, and how many of their values were clipped."""
     return quantise_inputs(program.graph, program.boundary.to_device(sample))
+
+
+def inputs_with_states(
+    program: Program, samples: Iterable[Sample]
+) -> Iterator[tuple[dict[str, Activations], int]]:
+    """The same for a sequence, each with the state that it starts from, so that it can be run alone."""
+    reference = ReferenceBackend(program)
+    for sample in samples:
+        inputs, clipped = device_inputs(program, sample)
+        yield inputs | reference.state, clipped
+        if program.graph.feedback:
+            reference.run(inputs, Event())
 
 
 def _after(program: Program, sample: Sample, clipped: int, outcome: Outcome) -> Result:

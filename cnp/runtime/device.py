@@ -1,6 +1,6 @@
 """The driver: loads a program into a core's memory and runs samples through it."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Container, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from threading import Event
@@ -97,14 +97,22 @@ class LoadedProgram:
         self.cycle_limit = cycle_limit(program, slowdown)
         self.bases = self._reserve(Region)
         link.write_memory(self.bases[Region.PROGRAM], program.executable.image)
+        self.reset()
+
+    def reset(self) -> None:
+        """Sets the state that is fed back to zero."""
+        self._upload(self.program.graph.next_state(), self.bases)
 
     def run(self, inputs: Mapping[str, Activations], stop: Event | None = None) -> Outcome:
-        """Gives the graph's outputs and the core's counters. Setting `stop` aborts the run."""
+        """Gives the graph's outputs and the core's counters. Setting `stop` aborts the run.
+
+        A state is that of the last run, unless it is among `inputs`. Only then is the new one read back.
+        """
         self._check_idle()
         self._upload(inputs, self.bases)
         self._start(self.bases)
         counters = self._finish(stop)
-        return self._download(self.bases), counters
+        return self._download(self.bases, inputs), counters
 
     def stream(self, frames: Iterable[Mapping[str, Activations]]) -> Generator[Outcome, None, None]:
         """Like `run` on each frame. While one runs, the next is uploaded and the previous one read back.
@@ -149,12 +157,16 @@ class LoadedProgram:
             raise DeviceError("the core is busy with another run; wait for it, or reset the core")
 
     def _upload(self, inputs: Mapping[str, Activations], bases: Bases) -> None:
-        for name in self.program.graph.inputs:
+        for name, activations in inputs.items():
             port = self.program.executable.ports[name]
-            self.link.write_memory(bases[port.region] + port.offset, port.pack(inputs[name]))
+            self.link.write_memory(bases[port.region] + port.offset, port.pack(activations))
 
-    def _download(self, bases: Bases) -> dict[str, Activations]:
-        ports = {name: self.program.executable.ports[name] for name in self.program.graph.outputs}
+    def _download(self, bases: Bases, given: Container[str] = ()) -> dict[str, Activations]:
+        graph = self.program.graph
+        names = [
+            name for name in graph.outputs if name not in graph.feedback or graph.feedback[name] in given
+        ]
+        ports = {name: self.program.executable.ports[name] for name in names}
         return {
             name: port.unpack(self.link.read_memory(bases[port.region] + port.offset, port.size))
             for name, port in ports.items()

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 from collections.abc import Mapping
+from types import SimpleNamespace
 
 from cnp.graph.fixed import Activations
 from cnp.microcode.machine import Machine
@@ -23,15 +24,19 @@ def prepare_simulator(machine: Machine, target: str, traced: bool = False) -> No
 
 
 class RtlBackend:
-    """Each thread has a simulator of its own, which is freed when the thread ends."""
+    """Each thread has a simulator of its own, which is freed when the thread ends. A state has one alone."""
 
     def __init__(self, program: Program, timing: MemoryTiming | None = None) -> None:
         self.workers = usable_cores()
         self._program = program
         self._timing = timing or STANDARD_TIMING
-        self._thread = threading.local()
+        self._thread = SimpleNamespace() if program.graph.feedback else threading.local()
         # Here, not in a worker, because only the main thread sees Ctrl-C.
         prepare_simulator(program.machine, program.target)
+
+    def reset(self) -> None:
+        if hasattr(self._thread, "loaded"):
+            self._thread.loaded.reset()
 
     def run(
         self, inputs: Mapping[str, Activations], stop: threading.Event

@@ -24,9 +24,15 @@ FLOAT_ERROR = 1e-5  # by which two computers may fold the same constants differe
 def import_source(program: Program, model: onnx.ModelProto) -> tuple[RealGraph, Boundary]:
     """The imported model, unless it is not the program's own."""
     shapes = {port.name: port.shape for port in program.boundary.inputs}
+    feedback = program.boundary.feedback
+    shapes |= {
+        feedback[each.port.name]: each.port.shape
+        for each in program.boundary.results
+        if each.port.name in feedback
+    }
     difference: str | None = "its inputs have other names"
     if shapes.keys() == {each.name for each in model_inputs(model)}:
-        real, boundary = import_model(model, shapes)
+        real, boundary = import_model(model, shapes, feedback=feedback)
         differences = (
             *_device_differences(real, program.graph),
             *_host_differences(boundary, program.boundary),

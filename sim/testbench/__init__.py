@@ -25,6 +25,7 @@ class Vectors:
     sizes: dict[Region, int]
     program: bytes
     input: bytes
+    state: bytes = b""  # the WORK region at the start, if a state is fed back in it
     output: bytes
     mask: bytes
     saturated: int
@@ -38,8 +39,9 @@ def testbench_files(machine: Machine, vectors: Vectors) -> dict[str, bytes]:
         f"{TOP}.v": cached_core_verilog(machine),
         BENCH.name: BENCH.read_text("utf-8").replace("  // (generated)", generated),
     }
-    for name in ("program", "input", "output", "mask"):
-        texts[f"cnp_{name}.mem"] = _beats(getattr(vectors, name), machine.beat_bytes)
+    for name in ("program", "input", "state", "output", "mask"):
+        if content := getattr(vectors, name):
+            texts[f"cnp_{name}.mem"] = _beats(content, machine.beat_bytes)
     return {name: text.encode() for name, text in texts.items()}
 
 
@@ -53,6 +55,7 @@ def _constants(machine: Machine, vectors: Vectors) -> list[str]:
         "BUS_BITS": machine.bus_bits,
         "BURST_BEATS": BURST_BEATS,
         "FINGERPRINT": machine.fingerprint,
+        "HAS_STATE": bool(vectors.state),
         "SATURATED": vectors.saturated,
         "CYCLE_LIMIT": min(PATIENCE * vectors.predicted_cycles + LEAST_LIMIT, (1 << 32) - 1),
         "START": Control.START,

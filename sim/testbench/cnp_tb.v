@@ -164,6 +164,7 @@ module cnp_tb;
     for (beat = 0; beat < BEATS; beat = beat + 1) memory[beat] = {(BUS_BITS / 32) {$random(seed)}};
     $readmemh("cnp_program.mem", memory, beat_at(PROGRAM_BASE), beat_at(PROGRAM_BASE + PROGRAM_SIZE) - 1);
     $readmemh("cnp_input.mem", memory, beat_at(INPUT_BASE), beat_at(INPUT_BASE + INPUT_SIZE) - 1);
+    if (HAS_STATE) $readmemh("cnp_state.mem", memory, beat_at(WORK_BASE), beat_at(WORK_BASE + WORK_SIZE) - 1);
     $readmemh("cnp_output.mem", expected);
     $readmemh("cnp_mask.mem", mask);
     if (^{expected[OUTPUT_BEATS-1], mask[OUTPUT_BEATS-1]} === 1'bx) fail("the .mem files are not in this folder");

@@ -1,6 +1,6 @@
 """The options of the commands that make, run and check a program."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from cnp.cli.options import DATA, MODEL, add_folder, add_preprocessing, add_shared
@@ -12,9 +12,25 @@ def add_compile(parser: ArgumentParser) -> None:
     add("--calibrate", type=Path, nargs="+", metavar="DATA", help=f"typical inputs: {DATA}")
     add("-o", "--output", type=Path, required=True, metavar="NET.cnp", help="the program to write")
     add_shared(parser, "--target --state-bits", default=None)  # a program has its own
+    add(
+        "--feedback",
+        type=_feedback_type,
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="OUTPUT=INPUT",
+        help="a state: the input gets this output of the sample before, and is left out of DATA",
+    )
     add("--allow-inaccurate", action="store_true", help="write the program even if it is far from float")
     add_shared(parser, "--classes")
     add_preprocessing(parser)
+
+
+def _feedback_type(text: str) -> tuple[str, str]:
+    output, _, state = text.partition("=")
+    if not (output and state):
+        raise ArgumentTypeError(f"expected the names of an output and an input as OUTPUT=INPUT, not {text!r}")
+    return output, state
 
 
 def add_run(parser: ArgumentParser) -> None:
@@ -25,6 +41,7 @@ def add_run(parser: ArgumentParser) -> None:
     add(
         "-o", "--output", type=Path, metavar="OUT.npz", help="write the outputs here, instead of listing them"
     )
+    add("--reset-every", type=int, metavar="SAMPLES", help="set the state that is fed back to zero so often")
     add_shared(parser, "--device --no-tail --json")
     add = parser.add_argument_group("timing of the simulated memory").add_argument
     add("--latency", type=int, metavar="CLOCKS", help="from an address to its data (default: 32)")

@@ -48,10 +48,15 @@ def place_tensors(
         for name in [*fused.loaded, *sorted(fused.stored)]:
             lives[name] = range(lives.get(name, range(index, index)).start, index + 1)
     regions = dict.fromkeys(graph.outputs, Region.OUTPUT) | dict.fromkeys(graph.inputs, Region.INPUT)
+    states = graph.feedback.values()
+    regions |= dict.fromkeys(states, Region.WORK)
+    lives |= dict.fromkeys(states, range(len(fusion_groups)))  # and on, from run to run
     arenas = {region: Arena(REGION_BYTES) for region in Region}
 
     placed = {}
     for name in regions | lives:
+        if name in graph.feedback:
+            continue
         tensor = graph.tensors[name]
         region = regions.get(name, Region.PROGRAM if name in graph.constants else Region.WORK)
         form = (tensor.shape, blocks[name] or tensor.shape.channels, tensor.bits // 8)
@@ -65,4 +70,4 @@ def place_tensors(
         else:
             raise too_large(region)
         placed[name] = DramTensor(region, offset, *form)
-    return placed
+    return placed | {kept: placed[state] for kept, state in graph.feedback.items()}

@@ -14,10 +14,10 @@ from cnp.graph.boundary import Array
 from cnp.graph.geometry import Shape
 
 
-def feed(builder: Builder, edge: Edge, nodes: list[Node]) -> Value:
+def feed(builder: Builder, edge: Edge, nodes: list[Node], is_state: bool) -> Value:
     """Makes the tensor that holds a model input."""
     builder.label = edge.name
-    indices = _wanted_grid(edge, nodes)
+    indices = _wanted_grid(edge, nodes, is_state)
     tensor = builder.tensor(Shape(*indices.shape))
     builder.graph.inputs.append(tensor)
     inverse = np.empty(edge.size, np.intp)
@@ -25,7 +25,7 @@ def feed(builder: Builder, edge: Edge, nodes: list[Node]) -> Value:
     return builder.whole(tensor).move(lambda grid: grid.ravel()[inverse].reshape(edge.shape))
 
 
-def _wanted_grid(edge: Edge, nodes: list[Node]) -> Array:
+def _wanted_grid(edge: Edge, nodes: list[Node], is_state: bool) -> Array:
     """For each element of the device's tensor, its flat index in the input."""
     indices = np.arange(edge.size, dtype=np.int32).reshape(edge.shape)
     grid = _first_use(edge, nodes)
@@ -36,7 +36,9 @@ def _wanted_grid(edge: Edge, nodes: list[Node]) -> Array:
     # Only part of the input is used there, so follow just the axes that become channels.
     places = np.unravel_index(grid[0, 0], edge.shape)
     axes = [axis for axis, each in enumerate(places) if np.ptp(each)]
-    return AxisMap.with_channels(edge.shape, axes).to_grid(indices)
+    whole = AxisMap.with_channels(edge.shape, axes).to_grid(indices)
+    # A state of several vectors, such as an LSTM's two, gets a channel and so a scale for each element.
+    return whole.reshape(1, 1, -1) if is_state and grid.shape[:2] == (1, 1) else whole
 
 
 def _first_use(edge: Edge, nodes: list[Node]) -> Array | None:

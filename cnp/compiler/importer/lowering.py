@@ -5,6 +5,7 @@ import numpy as np
 from cnp.compiler.importer.algebra import Term
 from cnp.compiler.importer.builder import Builder, Refusal
 from cnp.compiler.importer.copies import as_tensor
+from cnp.compiler.importer.feedback import Feedback
 from cnp.compiler.importer.feeds import feed
 from cnp.compiler.importer.nodes import Edge, Network, Node, submodel
 from cnp.compiler.importer.operators import RULES
@@ -19,14 +20,20 @@ from cnp.graph.real import RealGraph
 from cnp.graph.wiring import Wiring
 
 
-def lower(network: Network, device: list[Node], host: list[Node]) -> tuple[RealGraph, Boundary]:
+def lower(
+    network: Network, device: list[Node], host: list[Node], feedback: Feedback
+) -> tuple[RealGraph, Boundary]:
     builder = Builder(has_coarse_quantiser(device))
     read = {edge for node in device for edge in node.reads}
-    fed = {edge: feed(builder, edge, device) for edge in network.inputs if edge in read}
+    states = {name: output for output, name in feedback.items()}
+    fed = {edge: feed(builder, edge, device, edge.name in states) for edge in network.inputs if edge in read}
     wanted = {*network.outputs, *(edge for node in host for edge in node.computed)}
     made = {
         edge: value for edge, value in _lower_nodes(builder, device, fed, wanted).items() if edge not in fed
     }
+    for edge in network.inputs:
+        if edge.name in states:
+            _feed_back(builder, edge, states[edge.name], fed, made, host)
     results = [_result(builder, edge, value) for edge, value in made.items()]
     builder.graph.outputs = list(dict.fromkeys(tensor for result in results for tensor in result.tensors))
     graph = Wiring(builder.graph).graph()  # without the layers that no output needs
@@ -41,7 +48,37 @@ def lower(network: Network, device: list[Node], host: list[Node]) -> tuple[RealG
         host_ops=list(dict.fromkeys(node.kind for node in host)),
         host_nodes=[str(node) for node in host],
         host_subgraph=_host_subgraph(network, host, set(made)),
+        feedback=dict(feedback),
     )
+
+
+def _feed_back(
+    builder: Builder,
+    state: Edge,
+    output: str,
+    fed: dict[Edge, Value],
+    made: dict[Edge, Value],
+    host: list[Node],
+) -> None:
+    """Gathers the output into a tensor that is laid out as the state is."""
+    result = next((edge for edge in made if edge.name == output), None)
+    reader = next((node for node in host if state in node.reads), None)
+    if reader or not result:
+        reason = f"{reader} reads it on the host" if reader else f"the device does not compute {output!r}"
+        raise ModelError(f"the state {state.name!r} cannot stay on the device, since {reason}")
+    if state not in fed:
+        return
+    builder.label, feed = output, _placement(builder, state, fed[state])
+    ((name, shape),) = feed.tensors.items()
+    order = np.argsort(feed.offsets.ravel()).reshape(shape)
+    grid = made[result].move(lambda values: values.ravel()[order])
+    builder.copies.pop(grid.key, None)  # another state may be the same, and each needs a tensor
+    try:
+        copy = as_tensor(builder, grid).tensor
+    except Refusal as refusal:
+        raise ModelError(f"cannot feed back the output {output!r}: {refusal}") from refusal
+    builder.graph.feedback[copy] = name
+    made[result] = builder.whole(copy).move(lambda values: values.ravel()[feed.offsets])
 
 
 def _lower_nodes(

@@ -1,5 +1,7 @@
 """Decides which nodes the device runs and which the host, and refuses a model that fits neither."""
 
+from collections.abc import Collection
+
 from cnp.compiler.importer.nodes import Edge, Network, Node, nested_nodes
 from cnp.compiler.importer.operators import RULES
 from cnp.compiler.importer.reading import ModelError
@@ -22,9 +24,12 @@ class UnsupportedModel(ModelError):
         super().__init__("\n".join([f"cannot compile {count} of the model:", *lines, cure]))
 
 
-def partition(network: Network, host_ends: bool = False) -> tuple[list[Node], list[Node]]:
+def partition(
+    network: Network, host_ends: bool = False, fed_back: Collection[str] = ()
+) -> tuple[list[Node], list[Node]]:
     """The device's nodes, and the host subgraph. With `host_ends`, that has all after the heavy work."""
-    needed, kept = _feeding(network.nodes, HEAVY), _feeding(network.nodes, HEAVY + NATIVE)
+    states = [edge for edge in network.outputs if edge.name in fed_back]
+    needed, kept = (_feeding(network.nodes, words, states) for words in (HEAVY, HEAVY + NATIVE))
     device, host, reasons = [], [], {}
     on_host: set[Edge] = set()
     refused: set[Edge] = set()
@@ -80,9 +85,9 @@ def _prefers_host(node: Node, on_device: set[Edge], kept: set[Node]) -> bool:
     return bool(kept) and not any(edge.real for edge in node.computed)
 
 
-def _feeding(nodes: list[Node], words: tuple[str, ...]) -> set[Node]:
-    """The nodes whose operator has one of the words in its name, and all that they depend on."""
-    needed, edges = set(), set[Edge]()
+def _feeding(nodes: list[Node], words: tuple[str, ...], states: list[Edge]) -> set[Node]:
+    """The nodes whose operator has one of the words in its name, and all that they or the states need."""
+    needed, edges = set(), set(states)
     for node in reversed(nodes):
         named = any(word in each.op_type for each in nested_nodes(node.proto) for word in words)
         if named or edges.intersection(node.outputs):

@@ -43,6 +43,8 @@ def choose_blocks(uses: Uses, planner: Planner) -> Blocks:
     blocks: Blocks = {}
     for name, tensor in uses.graph.tensors.items():
         blocks[name], channels, readers = None, tensor.shape.channels, uses.sources[name]
+        if name in uses.graph.feedback.values():  # it shares its layout with an output
+            continue
         # Operands and pooling windows are read as 16 neighbouring channels.
         if uses.operands[name] or any(layer.geometry.reduction != Reduction.CONVOLVE for layer in readers):
             continue

@@ -1,6 +1,7 @@
 """Finds whose rounding spoils the results, by adding only some layers' rounding to a run in float."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cnp.compiler.quantise.accuracy import EXACT_DB, Arrays, host_arrays
+from cnp.compiler.quantise.calibration import batch_size, stacked
 from cnp.compiler.quantise.model import Attempt
 from cnp.graph.fixed import Activations, FixedGraph
 from cnp.graph.real import RealGraph, RealLayer, Reals
@@ -15,8 +17,12 @@ from cnp.reference import evaluate_real, fixed, real
 from cnp.reference.ports import quantise_input, real_values
 
 Culprit = RealLayer | str  # or an input tensor
+Errors = dict[Culprit, Reals]  # [steps, rows, columns, channels]
 HARMLESS_DB = 47.0
 MOST_RUNS = 400  # in float; after them, a stretch of layers shares its blame evenly
+MOST_TOGETHER = 128  # stretches in one run
+MOST_STEPS = 400  # of a loop, up to its worst one
+MOST_ERRORS = 1 << 26  # in all those steps
 _known: WeakKeyDictionary[Attempt, dict[Culprit, float]] = WeakKeyDictionary()
 
 
@@ -28,35 +34,52 @@ def culprits(attempt: Attempt) -> dict[Culprit, float]:
 
 
 def _blame(attempt: Attempt) -> dict[Culprit, float]:
-    """Halves stretches of layers until they are single, or do less than their share of harm."""
+    """Cuts stretches of layers up until they are single, or do less than their share of harm."""
     checker, graph, number = attempt.checker, attempt.real, int(np.argmax(attempt.badness))
-    sample, boundary = checker.compared[number], checker.boundary
-    inputs = boundary.to_device(sample)
+    count = min(MOST_STEPS, MOST_ERRORS // sum(map(math.prod, graph.tensors.values())), number + 1)
+    steps = checker.compared[number + 1 - (max(count, 1) if graph.feedback else 1) : number + 1]
+    inputs = stacked(graph, [checker.boundary.to_device(sample) for sample in steps])
     errors = dict(_own_errors(graph, attempt.fixed, inputs))
-    exact, found = host_arrays(boundary, _run(graph, inputs, errors, ()), sample), {}
-    stretches: list[Sequence[Culprit]] = [list(errors)]
-    for runs, stretch in enumerate(stretches):
-        got = host_arrays(boundary, _run(graph, inputs, errors, set(stretch)), sample)
-        harm = min(checker.yardstick.badness(number, got, exact), 10 ** (EXACT_DB / 10))
-        if harm <= 10 ** (-HARMLESS_DB / 10) * len(stretch) / len(errors):
-            continue
-        if len(stretch) == 1 or runs > MOST_RUNS:
-            found |= dict.fromkeys(stretch, harm / len(stretch))
-        else:
-            stretches += [stretch[: len(stretch) // 2], stretch[len(stretch) // 2 :]]
+    together = min(batch_size(graph), MOST_TOGETHER)
+
+    def outcomes(stretches: Sequence[Sequence[Culprit]]) -> Iterator[Arrays]:
+        for first in range(0, len(stretches), together):
+            for tensors in _run(graph, inputs, errors, stretches[first : first + together]):
+                yield host_arrays(checker.boundary, tensors, steps[-1])
+
+    (exact,), found, runs = outcomes([[]]), {}, 0
+    suspects = [list(errors)]
+    while suspects:
+        parts = max(together // len(suspects), 2)
+        stretches = [part for suspect in suspects for part in _cut(suspect, parts)]
+        suspects, runs = [], runs + math.ceil(len(stretches) / together)
+        for stretch, got in zip(stretches, outcomes(stretches), strict=True):
+            harm = min(checker.yardstick.badness(number, got, exact), 10 ** (EXACT_DB / 10))
+            if harm <= 10 ** (-HARMLESS_DB / 10) * len(stretch) / len(errors):
+                continue
+            if len(stretch) == 1 or runs > MOST_RUNS:
+                found |= dict.fromkeys(stretch, harm / len(stretch))
+            else:
+                suspects.append(stretch)
     return dict(sorted(found.items(), key=lambda item: -item[1]))
+
+
+def _cut(stretch: list[Culprit], parts: int) -> list[list[Culprit]]:
+    size = math.ceil(len(stretch) / parts)
+    return [stretch[first : first + size] for first in range(0, len(stretch), size)]
 
 
 def _own_errors(graph: RealGraph, quantised: FixedGraph, inputs: Arrays) -> Iterator[tuple[Culprit, Reals]]:
     """What each layer gives in fixed point, less what it gives in float, from the same rounded sources."""
-    exact = {name: values[np.newaxis] for name, values in inputs.items()}
+    exact = dict(inputs)
 
     def rounded(names: Iterable[str]) -> dict[str, Activations]:
         return {
             name: quantise_input(np.nan_to_num(exact[name]), quantised.tensors[name])[0] for name in names
         }
 
-    for name, values in real_values(quantised, rounded(graph.inputs)).items():
+    given = [name for name in graph.inputs if name not in graph.feedback.values()]
+    for name, values in real_values(quantised, rounded(given)).items():
         yield name, (values - exact[name]).astype(np.float32)
     for layer, integers in zip(real.run_layers(graph, exact), quantised.layers, strict=True):
         view, tensors = layer.geometry.target, rounded(layer.geometry.reads)
@@ -68,11 +91,18 @@ def _own_errors(graph: RealGraph, quantised: FixedGraph, inputs: Arrays) -> Iter
 
 
 def _run(
-    graph: RealGraph, inputs: Arrays, errors: dict[Culprit, Reals], chosen: Collection[Culprit]
-) -> Arrays:
-    tensors = {name: inputs[name][np.newaxis] + errors[name] * (name in chosen) for name in graph.inputs}
-    for layer in real.run_layers(graph, tensors):
-        if layer in chosen:
-            view = layer.geometry.target
-            view.select(tensors[view.tensor], layer.geometry.result_shape)[:] += errors[layer]
-    return {name: tensors[name][0] for name in graph.outputs}
+    graph: RealGraph, inputs: Arrays, errors: Errors, stretches: Sequence[Sequence[Culprit]]
+) -> list[Arrays]:
+    """For each stretch, the last step's outputs if only that stretch has its errors."""
+    owners = {culprit: at for at, stretch in enumerate(stretches) for culprit in stretch}
+    state: dict[str, Reals] = {}
+    for step in range(len(inputs[graph.inputs[0]])):
+        tensors = {name: np.repeat(each[[step]], len(stretches), 0) for name, each in inputs.items()} | state
+        for name in owners.keys() & graph.inputs:
+            tensors[name][owners[name]] += errors[name][step]
+        for layer in real.run_layers(graph, tensors):
+            if layer in owners:
+                view, shape = layer.geometry.target, layer.geometry.result_shape
+                view.select(tensors[view.tensor], shape)[owners[layer]] += errors[layer][step]
+        state = {name: tensors[kept] for kept, name in graph.feedback.items()}
+    return [{name: tensors[name][at] for name in graph.outputs} for at in range(len(stretches))]

@@ -24,7 +24,12 @@ def centred(
         ((name, shape),) = feed.tensors.items()
         low, high = seen.inputs[name]
         centres = np.where((np.abs(low + high) > FAR_OFF * (high - low)) & (low < high), (low + high) / 2, 0)
-        if name in inputs and feed.port.dtype.kind == "f" and centres.any():
+        if (
+            name in inputs
+            and name not in graph.feedback.values()
+            and feed.port.dtype.kind == "f"
+            and centres.any()
+        ):
             restored = f"{name}/restored{len(tensors)}"
             tensors[restored] = shape
             geometry = Geometry.elementwise(shape, View(name), View(restored))

@@ -52,10 +52,11 @@ def host_arrays(boundary: Boundary, tensors: Arrays, sample: Arrays) -> Arrays:
 
 
 def run_fixed(graph: FixedGraph, boundary: Boundary, samples: Sequence[Arrays]) -> tuple[list[Arrays], int]:
-    """The `host_arrays` of each sample, and how many results saturated."""
-    found, saturated = [], 0
+    """The `host_arrays` of each sample of a sequence, and how many results saturated."""
+    found, saturated, state = [], 0, graph.next_state()
     for sample in samples:
-        activations, count = evaluate(graph, quantise_inputs(graph, boundary.to_device(sample))[0])
+        activations, count = evaluate(graph, quantise_inputs(graph, boundary.to_device(sample))[0] | state)
+        state = graph.next_state(activations)
         found.append(host_arrays(boundary, real_values(graph, activations), sample))
         saturated += count
     return found, saturated

@@ -91,10 +91,17 @@ def calibrate(graph: RealGraph, samples: Sequence[Sample], before: Calibration |
 
 def batches(graph: RealGraph, samples: Sequence[Sample]) -> Iterator[dict[str, Reals]]:
     """The samples, stacked as many at a time as keeps the tensors small."""
-    size = max(BATCH_VALUES // max(map(math.prod, graph.tensors.values())), 1)
+    size = batch_size(graph)
     for first in range(0, len(samples), size):
-        chosen = samples[first : first + size]
-        yield {name: np.array([sample[name] for sample in chosen], np.float32) for name in graph.inputs}
+        yield stacked(graph, samples[first : first + size])
+
+
+def batch_size(graph: RealGraph) -> int:
+    return max(BATCH_VALUES // max(map(math.prod, graph.tensors.values())), 1)
+
+
+def stacked(graph: RealGraph, samples: Sequence[Sample]) -> dict[str, Reals]:
+    return {name: np.array([sample[name] for sample in samples], np.float32) for name in graph.inputs}
 
 
 def _widen(intervals: dict, key: object, values: Reals) -> None:

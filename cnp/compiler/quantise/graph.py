@@ -6,7 +6,7 @@ import numpy as np
 
 from cnp.compiler.quantise.calibration import Calibration, Sample, calibrate
 from cnp.compiler.quantise.layers import round_layer
-from cnp.compiler.quantise.ports import constant_ranges, input_ranges, integer_ranges
+from cnp.compiler.quantise.ports import constant_ranges, input_ranges, integer_ranges, state_ranges
 from cnp.compiler.quantise.ranges import Ranges, analyse_sums, largest
 from cnp.compiler.quantise.scales import (
     HEADROOM,
@@ -54,8 +54,12 @@ def round_graph(
         if limits and seen.inputs[name].peak.max() <= largest(ACTIVATION_BITS) + 1:
             bits[name] = activation_bits if limits[1] <= largest(activation_bits) else ACTIVATION_BITS
             tensors[name] = integer_ranges(seen.inputs[name], limits, bits[name])
+        elif name in graph.feedback.values():
+            tensors[name] = state_ranges(seen.inputs[name], activation_bits)
         else:
             tensors[name] = input_ranges(graph, name, seen, activation_bits)
+    for kept, state in graph.feedback.items():
+        tensors[kept], bits[kept] = tensors[state], bits[state]
     constants = {}
     for name, values in graph.constants.items():
         tensors[name] = constant_ranges(values, activation_bits)
@@ -65,7 +69,7 @@ def round_graph(
         name: FixedTensor(shape, np.nan_to_num(tensors[name].scale, nan=1.0), bits[name])
         for name, shape in graph.tensors.items()
     }
-    return FixedGraph(fixed, layers, list(graph.inputs), list(graph.outputs), constants)
+    return FixedGraph(fixed, layers, list(graph.inputs), list(graph.outputs), constants, graph.feedback)
 
 
 def _quantise_layers(
@@ -87,7 +91,8 @@ def _quantise_layers(
         target = layer.geometry.target.tensor
         if layer not in writers:
             writers |= {other: study(other) for other in companies[layer]}
-            settle(tensors[target], [writers[other] for other in companies[layer]], seen, bits[target])
+            if target not in graph.feedback:
+                settle(tensors[target], [writers[other] for other in companies[layer]], seen, bits[target])
         sums = writers[layer].sums or analyse_sums(layer, tensors)
         assert sums, f"{layer.name} reads channels that no earlier layer writes"
         scale = tensors[target].scale[target_slice(layer)] / subsample_factor(layer)

@@ -60,12 +60,14 @@ class Checker:
         self.model, self.samples = model, samples
         self.boundary, self.bits, self.rounds = boundary, bits, model_rounds(model)
         numbers = _spread(len(samples), graph, OUTPUT_WORK, FEW_SAMPLES)
+        if graph.feedback:  # error piles up from step to step
+            numbers = list(range(len(samples)))
         self.count = len(numbers)
         self.held_out = numbers[-HELD_OUT:] if len(samples) >= FEW_SAMPLES + HELD_OUT else []
         self.compared = [samples[number] for number in numbers]
         self.names = [f"sample {number}" for number in numbers]
         self.tensors = [boundary.to_device(sample) for sample in samples]
-        if bits == ACTIVATION_BITS and not self.rounds and _normalises(graph):
+        if bits == ACTIVATION_BITS and not (self.rounds or graph.feedback) and _normalises(graph):
             contrasts = [sum(np.std(each) for each in sample.values()) for sample in self.compared]
             for number, dimming in zip(
                 np.resize(np.argsort(contrasts)[::-1], len(DIMMINGS)), DIMMINGS, strict=True
@@ -109,7 +111,8 @@ class Checker:
         doubts = []
         try:
             fixed = self._rounded(attempt.real, attempt.seen_in_others) if numbers else attempt.fixed
-            found = run_fixed(fixed, self.boundary, [self.compared[number] for number in numbers])[0]
+            first = 0 if fixed.feedback and numbers else numbers.start
+            found = run_fixed(fixed, self.boundary, self.compared[first : self.count])[0][-HELD_OUT:]
         except CnpError as error:
             return replace(
                 attempt.accuracy, doubts=[*self.doubts, f"without {len(numbers)} samples, {error}"]
@@ -197,9 +200,9 @@ def _calibration_doubts(samples: Sequence[Sample], boundary: Boundary) -> list[s
     ranges = value_ranges(samples)
     doubts = [
         f"input {name!r} is constant in the calibration data, so its range is a guess; give values that it "
-        "really takes (for a recurrent state, those of a run)"
+        "really takes (or for a recurrent state, --feedback)"
         for name in (feed.port.name for feed in boundary.feeds)
-        if ranges[name][0] == ranges[name][1]
+        if ranges[name][0] == ranges[name][1] and name not in boundary.feedback.values()
     ]
     batch = max((port.shape[0] for port in boundary.inputs if len(port.shape) == 4), default=1)
     if batch > 1:

@@ -21,6 +21,13 @@ def integer_ranges(seen: Interval, limits: tuple[int, int], bits: int) -> Ranges
     return Ranges(ones, *bounds, seen.peak.max() * ones)
 
 
+def state_ranges(seen: Interval, bits: int) -> Ranges:
+    """A scale for each channel, as a slow cell may grow far beyond the rest. A quiet one may yet wake."""
+    usual = np.maximum(seen.peak, np.median(seen.peak) or seen.peak.max() or 1.0)
+    reach = HEADROOM[bits] * usual
+    return Ranges(reach / largest(bits), -reach, reach, usual)
+
+
 def input_ranges(graph: RealGraph, name: str, seen: Calibration, bits: int) -> Ranges:
     """One scale for all the channels, but for small ones that their readers weigh heavily."""
     peak = seen.inputs[name].peak

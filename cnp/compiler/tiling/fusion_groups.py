@@ -94,6 +94,8 @@ class FusionGroup:
             if shape[:2] != uses.graph.tensors[target.tensor].shape[:2] or target.tensor in read:
                 return False
             read.update(layer.geometry.reads)
+        if any(uses.graph.feedback.get(name) in read for name in self.written):
+            return False  # a tile would overwrite the state that a later one reads
         writers = (layer for name in read & self.written for layer in uses.writers[name])
         tables = {layer.breakpoints.tobytes() for layer in self.layers if layer.breakpoints is not None}
         return len(tables) <= TABLES and all(uses.position[layer] in self.positions for layer in writers)

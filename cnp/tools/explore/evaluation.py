@@ -8,10 +8,11 @@ from threading import Event
 from typing import Literal
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, load_from_string
 
 from cnp.api import Network
-from cnp.compiler.importer import ModelError, model_inputs
+from cnp.compiler.importer import ModelError
+from cnp.compiler.importer.feedback import given_inputs, with_states
 from cnp.compiler.pipeline import Source, read_model
 from cnp.data.inputs import DataError, Sample
 from cnp.data.labelled import Labelled, read_labelled
@@ -76,7 +77,9 @@ def evaluate(
     program, source = network.program, read_model(model).model
     import_source(program, source)
     if not isinstance(data, Labelled):
-        data = read_labelled(data, model_inputs(source), program.preprocessing, program.classes)
+        data = read_labelled(
+            data, given_inputs(source, program.boundary.feedback), program.preprocessing, program.classes
+        )
     return classify_all(program, source, data, backend, scheduler)
 
 
@@ -91,6 +94,8 @@ def classify_all(
     job = partial(_classify, program, source.SerializeToString(), backend)
     size = max(math.ceil(len(data.samples) / MOST_JOBS), LEAST_IN_A_JOB if backend == "reference" else 1)
     size = min(size, math.ceil(JOB_BYTES / sum(values.nbytes for values in data.samples[0].values())))
+    if program.boundary.feedback:  # one sequence
+        size = len(data.samples)
     chunks = Lazy(lambda first: list(data.samples[first : first + size]), range(0, len(data.samples), size))
     with open_executor(scheduler) as executor:
         in_float, in_fixed, saturated = zip(*run_jobs(executor, job, chunks, "batch"), strict=True)
@@ -122,9 +127,11 @@ def _classify(
     program: Program, model: bytes, backend: str, samples: Sequence[Sample]
 ) -> tuple[np.ndarray, np.ndarray, int]:
     name = program.boundary.outputs[0].name
+    feedback = program.boundary.feedback
+    steps = with_states(load_from_string(model), samples, feedback) if feedback else samples
     try:
         session = open_session(model)
-        in_float = [_classes(session.run([name], sample)[0]) for sample in samples]
+        in_float = [_classes(session.run([name], sample)[0]) for sample in steps]
     except Exception as error:  # onnxruntime's errors have no base of their own
         raise ModelError(f"onnxruntime cannot run the model in float: {error}") from None
     runner: Backend = RtlBackend(program) if backend == "rtl" else ReferenceBackend(program)

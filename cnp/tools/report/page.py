@@ -19,7 +19,7 @@ from cnp.data.samples import Data, File, read_samples
 from cnp.data.writing import picture_bytes, write_whole
 from cnp.microcode.commands import UNITS
 from cnp.program.program import Program
-from cnp.runtime.batch import device_inputs
+from cnp.runtime.batch import inputs_with_states
 from cnp.runtime.cautions import warn_of_ranges, warn_of_saturation
 from cnp.tools.report import charts
 from cnp.tools.report.commands import schedule_of
@@ -85,7 +85,7 @@ def make_report(network: Network, data: Data, model: Source | None = None, title
     given = read_samples(data, program.boundary.inputs, program.preprocessing)
     warn_of_ranges(program, given)
     samples = given[:MOST_SAMPLES]
-    inputs, clipped = zip(*(device_inputs(program, sample) for sample in samples), strict=True)
+    inputs, clipped = zip(*inputs_with_states(program, samples), strict=True)
     decibels = {} if model is None else layer_errors(program, model, samples)
     saturated = layer_saturation(program.graph, inputs)
     warn_of_saturation(sum(clipped) + saturated.total())

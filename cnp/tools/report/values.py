@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
+from cnp.compiler.importer.feedback import with_states
 from cnp.compiler.pipeline import Source, read_model
 from cnp.compiler.quantise.accuracy import decibels
 from cnp.data.inputs import Sample
@@ -17,7 +18,7 @@ from cnp.graph.real import RealLayer
 from cnp.program.program import Program
 from cnp.reference.fixed import run_layers
 from cnp.reference.real import run_layers as run_real_layers
-from cnp.runtime.batch import device_inputs
+from cnp.runtime.batch import inputs_with_states
 from cnp.tools.provenance import import_source
 
 MOST_PICTURED = 24  # tensors, evenly spaced
@@ -40,10 +41,12 @@ def layer_errors(program: Program, model: Source, samples: Sequence[Sample]) -> 
 
     Layers that the compiler added write tensors that the model lacks, and have no figure.
     """
-    real, boundary = import_source(program, read_model(model).model)
+    source = read_model(model).model
+    real, boundary = import_source(program, source)
     powers: defaultdict[RealLayer, np.ndarray] = defaultdict(lambda: np.zeros(2))
-    for sample in samples:
-        computed = _all_tensors(program.graph, device_inputs(program, sample)[0])
+    steps = with_states(source, samples, program.boundary.feedback)
+    for sample, (inputs, _) in zip(steps, inputs_with_states(program, samples), strict=True):
+        computed = _all_tensors(program.graph, inputs)
         reals = _batch(boundary.to_device(sample))
         for layer in run_real_layers(real, reals):
             view, shape = layer.geometry.target, layer.geometry.result_shape

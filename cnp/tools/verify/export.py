@@ -19,13 +19,15 @@ def vectors(trial: Trial) -> Vectors:
         content = bytearray(sizes[which])
         for name, activations in tensors.items():
             port = executable.ports[name]
-            content[port.offset : port.offset + port.size] = port.pack(activations)
+            if port.region == which:
+                content[port.offset : port.offset + port.size] = port.pack(activations)
         return bytes(content)
 
     return Vectors(
         sizes=sizes,
         program=executable.image,
         input=region(Region.INPUT, dict(trial.inputs)),
+        state=region(Region.WORK, dict(trial.inputs)) if trial.graph.feedback else b"",
         output=region(Region.OUTPUT, outputs),
         mask=region(Region.OUTPUT, masks),
         saturated=saturated,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cnp.compiler.importer.feedback import with_states
 from cnp.compiler.pipeline import read_model
 from cnp.compiler.quantise.accuracy import Yardstick, run_fixed
 from cnp.compiler.quantise.accuracy_check import USABLE, figure
@@ -18,7 +19,9 @@ def compare_with_float(program: Program, source: Path, samples: Sequence[Sample]
     """The figures for people, and a result that fails where the compiler would refuse the program."""
     model = read_model(source).model
     try:
-        expected = run_in_float(model, program.boundary, samples)
+        expected = run_in_float(
+            model, program.boundary, with_states(model, samples, program.boundary.feedback)
+        )
     except Exception as error:  # onnxruntime's errors have no base of their own
         raise CnpError(
             f"onnxruntime cannot run {source} with the program's inputs and outputs; give the model that it "

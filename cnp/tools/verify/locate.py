@@ -103,7 +103,7 @@ def _run_traced(trial: Trial, planned: Schedule, spans: Mapping[int, range]) -> 
         executable, ports=ports, region_sizes=executable.region_sizes | {Region.OUTPUT: offset}
     )
     inputs = {f"trace {name}": trial.inputs[name] for name in trial.graph.inputs}
-    graph = replace(trial.graph, inputs=list(inputs), outputs=list(map(str, spans)))
+    graph = replace(trial.graph, inputs=list(inputs), outputs=list(map(str, spans)), feedback={})
     outputs, _ = replace(trial, graph=graph, executable=executable, inputs=inputs).simulate()
     return {number: outputs[str(number)].ravel() for number in spans}
 

@@ -22,13 +22,14 @@ class SampleCase:
     sample: Sample
     number: int
     keep_outputs: bool = field(default=True, kw_only=True)  # only a baseline needs them
+    state: dict[str, Activations] = field(default_factory=dict, kw_only=True)  # that it starts from
 
     @property
     def name(self) -> str:
         return f"sample {self.number}"
 
     def inputs(self) -> dict[str, Activations]:
-        return device_inputs(self.program, self.sample)[0]
+        return device_inputs(self.program, self.sample)[0] | self.state
 
     def run_on(self, board: LoadedProgram) -> Result:
         began, inputs = time.perf_counter(), self.inputs()
@@ -47,9 +48,11 @@ class SampleCase:
 def sample_cases(program: Program, data: Data, keep_outputs: bool) -> Sequence[SampleCase]:
     """Each is read when it is used. A run on the reference first gives the warnings of `cnp run`."""
     samples = read_samples(data, program.boundary.inputs, program.preprocessing)
-    for _ in stream_batch(program, samples, ReferenceBackend(program)):
-        pass
+    reference = ReferenceBackend(program)
+    states = [reference.state, *(reference.state for _ in stream_batch(program, samples, reference))]
     return Lazy(
-        lambda number: SampleCase(program, samples[number], number, keep_outputs=keep_outputs),
+        lambda number: SampleCase(
+            program, samples[number], number, keep_outputs=keep_outputs, state=states[number]
+        ),
         range(len(samples)),
     )
