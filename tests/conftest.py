@@ -1,4 +1,4 @@
-"""A small compiled classifier, for the tests of programs, the runtime and the command line."""
+"""Models from ONNX's text syntax, and a small compiled classifier."""
 
 import numpy as np
 import onnx
@@ -57,6 +57,36 @@ def classifier(classifier_file, classifier_inputs):
         preprocessing=cnp.Preprocessing(scale=1 / 255),
         classes=("ant", "bee", "chèvre"),
     )
+
+
+def text_model(body, opset=18, outputs="y", named=False, **tensors):
+    """Tensors whose names start with x are inputs, and the rest constants. A tuple is the shape of noise."""
+    rng = np.random.default_rng(0)
+
+    def array(value):
+        if isinstance(value, np.ndarray):
+            return value
+        value = rng.normal(size=value) if isinstance(value, tuple) else np.array(value)
+        return value.astype(np.float32) if value.dtype.kind == "f" else value
+
+    arrays = {name: array(value) for name, value in tensors.items()}
+    sample = {name: value for name, value in arrays.items() if name.startswith("x")}
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> g () => () {{ {body} }}')
+    for node in model.graph.node:
+        node.name = node.name or node.output[0] * named
+    for name, value in arrays.items():
+        if name in sample:
+            element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+            model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, value.shape))
+        else:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs.split()))
+    return model, sample
+
+
+@pytest.fixture(scope="session")
+def model_of():
+    return text_model
 
 
 @pytest.fixture

@@ -98,6 +98,11 @@ static double nearest(double value)
     return (double)whole;
 }
 
+static double to_step(double value, double step)
+{
+    return step ? nearest(value / step) * step : value;
+}
+
 static double clip(double value, double lowest, double highest)
 {
     return value >= lowest ? (value <= highest ? value : highest) : lowest;
@@ -113,7 +118,10 @@ uint32_t cnp_set_input(const struct cnp_network *network, enum cnp_frame frame, 
         const struct cnp_place place = find(port, element);
         const struct cnp_plane *plane = &port->planes[place.plane];
         const double highest = plane->bytes == 1 ? INT8_MAX : INT16_MAX;
-        const double rounded = nearest((values[element] - plane->centre) / plane->scale);
+        const float given = port->floor && values[element] < port->floor ? port->floor : values[element];
+        const double value = given - plane->centre;
+        const double digit = plane->coarser ? to_step(value, plane->step) - to_step(value, plane->coarser) : value;
+        const double rounded = nearest(digit / plane->scale);
         const double kept = clip(rounded, -highest - 1, highest);
         const uint16_t activation = (uint16_t)(int16_t)kept;
 
@@ -122,7 +130,7 @@ uint32_t cnp_set_input(const struct cnp_network *network, enum cnp_frame frame, 
         if (plane->bytes == 2)
             start[place.offset + 1] = (uint8_t)(activation >> 8);
     }
-    return clipped;
+    return clipped + (port->finer ? cnp_set_input(network, frame, port->finer, values) : 0);
 }
 
 void cnp_get_output(const struct cnp_network *network, enum cnp_frame frame, const struct cnp_port *port,

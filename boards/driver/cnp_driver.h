@@ -40,6 +40,7 @@ struct cnp_plane { /* a channel */
     double scale;  /* the real value of the integer 1 */
     uint8_t bytes; /* of an activation: 1 or 2 */
     double centre; /* of an input: the real value of the integer 0 */
+    double step, coarser; /* of an input's digit: the input rounded to one, less it rounded to the other */
 };
 
 struct cnp_port {
@@ -49,6 +50,8 @@ struct cnp_port {
     const struct cnp_axis *axes;
     const struct cnp_plane *planes;
     double lowest, highest; /* of a port that holds integers; otherwise both 0 */
+    float floor; /* of an input that masks a Softmax: a lower value hides no more; otherwise 0 */
+    const struct cnp_port *finer; /* the next digit of an input that has more than 16 bits */
 };
 
 struct cnp_program {
@@ -81,7 +84,7 @@ struct cnp_network {
 int cnp_load(struct cnp_network *network, const struct cnp_core *core, const struct cnp_program *program,
              void *memory, uint32_t address, size_t bytes);
 
-/* For a program compiled with --feedback: sets its state to zero, as cnp_load does. Needed after a failed run. */
+/* Sets the state of a program compiled with --feedback to zero, as cnp_load does. */
 int cnp_reset_state(const struct cnp_network *network);
 
 /* `values` are `port->count` elements in the model's layout. Gives how many were clipped or NaN. */

@@ -125,11 +125,11 @@ def _compare_with_float(
         facts["Float"] = "not compared; give --model"
         return []
     from cnp.compiler.pipeline import read_model
-    from cnp.tools.provenance import import_source
+    from cnp.tools.provenance import require_source
     from cnp.tools.verify.floats import compare_with_float
 
     if options.model:
-        import_source(cases[0].program, read_model(source).model)
+        require_source(cases[0].program, read_model(source).model)
     facts["Float"], result = compare_with_float(cases[0].program, source, Lazy(attrgetter("sample"), cases))
     return [result]
 

@@ -4,6 +4,7 @@ A new pass over a graph goes into REAL_PASSES or FIXED_PASSES. It returns a new 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import onnx
@@ -22,7 +23,7 @@ from cnp.compiler.mapping.layouts import choose_blocks
 from cnp.compiler.mapping.planner import Planner
 from cnp.compiler.optimise import fusion
 from cnp.compiler.optimise.trimming import trim_unread
-from cnp.compiler.precision.search import raise_precision
+from cnp.compiler.precision.search import raise_precision, with_cause
 from cnp.compiler.quantise.accuracy_check import Accuracy
 from cnp.compiler.quantise.model import Checker
 from cnp.compiler.rewrite.operands import separate_operands
@@ -71,12 +72,13 @@ def import_model(
     device, host = partition(network, host_ends, feedback)
     for node in device:
         require_room(node.outputs[0].size, f"the result of {node}")
-    soften_masks(network, samples)
+    floors = soften_masks(network, samples)
     graph, boundary = lower(network, device, host, feedback)
     validated(graph, "lower")
     for each in REAL_PASSES:
         graph = validated(each(graph), each.__name__)
-    return graph, boundary
+    feeds = [replace(feed, floor=floors.get(feed.port.name)) for feed in boundary.feeds]
+    return graph, replace(boundary, feeds=feeds)
 
 
 def quantise_model(
@@ -88,12 +90,16 @@ def quantise_model(
         shapes = {port.name: port.shape for port in boundary.inputs}
         return import_model(model, shapes, samples, host_ends=True, feedback=boundary.feedback)
 
-    plain = Checker(model, graph, boundary, samples, bits).attempt(graph)
+    checker = Checker(model, graph, boundary, samples, bits)
+    plain = checker.attempt(graph, boundary)
     best = raise_precision(plain, with_host_ending)
-    accuracy = best.checker.with_held_out(best)
-    return Quantised(
-        validated(best.fixed, "quantise"), best.checker.boundary.without_states(), accuracy, plain.fixed
-    )
+    if graph.feedback and checker.span < len(samples):  # so far, the loop was checked in stretches
+        checker.span = best.checker.span = len(samples)
+        quick, best = best, best.checker.attempt(best.real, best.boundary)
+        if quick.accuracy.good and not best.accuracy.good:
+            best = raise_precision(checker.attempt(graph, boundary), with_host_ending)
+    accuracy = best.checker.with_held_out(with_cause(best))
+    return Quantised(validated(best.fixed, "quantise"), best.boundary.without_states(), accuracy, plain.fixed)
 
 
 def plan(graph: FixedGraph, machine: Machine) -> Schedule:

@@ -15,6 +15,7 @@ from cnp.compiler.codegen.timing import predict_cycles
 from cnp.compiler.description import Description, read_description
 from cnp.compiler.importer import read_onnx
 from cnp.compiler.importer.feedback import NO_FEEDBACK, Feedback, given_inputs, with_states
+from cnp.compiler.importer.reading import model_digest
 from cnp.compiler.passes import Quantised, import_model, plan, quantise_model, schedule
 from cnp.compiler.quantise.accuracy_check import Accuracy
 from cnp.data.preprocessing import Preprocessing
@@ -67,8 +68,7 @@ def compile_model(
     if not allow_inaccurate:
         accuracy.require_usable()
     executable = schedule(fixed, target.machine)
-    if fixed is not quantised.plain:
-        accuracy = replace(accuracy, raised=_raised(quantised, boundary, executable.predicted_cycles, target))
+    accuracy = replace(accuracy, raised=_raised(quantised, boundary, executable.predicted_cycles, target))
     _require_room(sum(executable.region_sizes.values()), target)
     program = Program(
         graph=fixed,
@@ -81,6 +81,7 @@ def compile_model(
         preprocessing=preprocessing,
         classes=tuple(classes or given.classes),
         calibrated=value_ranges(given_samples),
+        model_digest=model_digest(model),
     )
     return program, accuracy
 
@@ -100,13 +101,23 @@ def _raised(quantised: Quantised, plain: Boundary, cycles: int, target: Target) 
     counts = [Counter(layer.name for layer in each.layers) for each in (quantised.graph, quantised.plain)]
     names, boundary, steps = [*map(repr, counts[0] - counts[1])], quantised.boundary, []
     if names:
-        more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
-        steps.append(f"{', '.join(names[:MOST_NAMED])}{more} are computed in more layers")
-    steps += [f"the host subtracts the mean of {each.port.name!r}" for each in boundary.feeds if each.centres]
-    if moved := [kind for kind in boundary.host_ops if kind not in plain.host_ops]:
-        steps.append(f"the host computes {', '.join(moved)}")
+        steps.append(f"more layers compute {_some(names)}")
+    steps += dict.fromkeys(
+        f"the host {what} {feed.port.name!r}"
+        for feed in boundary.feeds
+        for what, done in (("subtracts the mean of", feed.centres), ("writes more words of", feed.steps))
+        if done
+    )
+    if moved := [node for node in boundary.host_nodes if node not in plain.host_nodes]:
+        steps.append(f"the host computes {_some(moved)}")
+    if not steps:
+        return ""
     extra = cycles - predict_cycles(plan(quantised.plain, target.machine).commands, target.machine)
-    return f"for precision, {' and '.join(steps) or 'the host ends the network'}, at {extra:+,} cycles"
+    return f"for precision, {', and '.join(steps)}, at {extra:+,} cycles"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
 
 
 def _least_bytes(graph: RealGraph, activation_bits: int) -> int:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from cnp.microcode.errors import CnpError
 Array = NDArray[Any]
 Indices = NDArray[np.int32]
 Coordinates = tuple[Indices, Indices, Indices]
+BEYOND_ALL = 2.0**200  # a step to which every value rounds to zero
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Placement:
     # through all the tensors in turn.
     coordinates: Coordinates
     centres: tuple[float, ...] = ()  # of an input: if any, what the host subtracts from each channel
+    # Of an input that has several tensors: this one gets the input rounded to its own steps, less the
+    # input rounded to the next one's. Both are for each channel, and 0 rounds nothing.
+    steps: tuple[list[float], ...] = ()
+    floor: float | None = None  # of an input that masks a Softmax: a lower value hides no more
 
     @cached_property
     def offsets(self) -> NDArray[np.intp]:
@@ -53,7 +59,14 @@ class Placement:
         ((name, shape),) = self.tensors.items()
         tensor = np.empty(shape, np.float64 if self.centres else np.float32)
         tensor.reshape(-1)[self.offsets] = np.reshape(array, self.port.shape)
-        return {name: tensor - self.centres if self.centres else tensor}
+        if self.floor is not None:
+            np.maximum(tensor, np.float32(self.floor), out=tensor)
+        if self.centres:
+            tensor -= self.centres
+        if self.steps:
+            own, coarser = np.array(self.steps)
+            return {name: _rounded(tensor, own) - _rounded(tensor, coarser)}
+        return {name: tensor}
 
     def elements(self, tensors: Mapping[str, Array]) -> Array:
         return np.asarray(np.concatenate([np.ravel(tensors[name]) for name in self.tensors])[self.offsets])
@@ -140,7 +153,7 @@ class Boundary:
             "outputs": [_port_fields(port) for port in self.outputs],
             "placements": [(_port_fields(each.port), each.tensors) for each in placements],
             "feeds": len(self.feeds),
-            "centres": {each.port.name: each.centres for each in self.feeds if each.centres},
+            "shaping": [(each.centres, each.steps, each.floor) for each in placements],
             "host_ops": self.host_ops,
             "host_nodes": self.host_nodes,
             "feedback": self.feedback,
@@ -154,14 +167,17 @@ class Boundary:
     def from_bytes(cls, data: bytes) -> "Boundary":
         arrays = iter(np.load(io.BytesIO(data), allow_pickle=False).values())
         header, host_subgraph = json.loads(next(arrays).tobytes()), next(arrays).tobytes()
+        shaping = header.get("shaping") or repeat(((), (), None))  # not in format 1
         placements = [
             Placement(
                 _port(*port),
                 {name: Shape(*shape) for name, shape in tensors.items()},
                 (next(arrays), next(arrays), next(arrays)),
-                tuple(header.get("centres", {}).get(port[0], ())),  # not in format 1
+                tuple(centres),
+                tuple(steps),
+                floor,
             )
-            for port, tensors in header["placements"]
+            for (port, tensors), (centres, steps, floor) in zip(header["placements"], shaping, strict=False)
         ]
         return cls(
             inputs=[_port(*port) for port in header["inputs"]],
@@ -184,6 +200,10 @@ def open_session(model: bytes) -> Any:
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _rounded(values: Array, steps: Array) -> Array:
+    return np.where(steps > 0, np.rint(values / np.where(steps > 0, steps, 1)) * steps, values)
 
 
 def _port_fields(port: Port) -> tuple[str, tuple[int, ...], str]:

@@ -11,6 +11,7 @@ from cnp.graph.geometry import Geometry, Shape
 from cnp.microcode.arithmetic import Function
 
 Reals = NDArray[np.floating]
+TERM = "/term#"  # in the name of a tensor that is only a part of a sum
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,7 +36,11 @@ class RealLayer:
     interval: tuple[float, float] = (-np.inf, np.inf)  # the curve is flat outside it
     usual: Any = None  # the least size of result to allow for, in place of an estimate from the weights
     spare: float = 1.0  # a factor on a table's calibrated arguments, beyond the usual headroom
-    rounds: bool = False  # results are rounded to whole numbers, after the clip
+    rounds: bool = False  # results are rounded to whole numbers, or to multiples of `step`, after the clip
+    step: Any = (
+        None  # of a digit of a longer number: its scale, for each channel. To be clipped is to saturate
+    )
+    binary: bool = False  # its scales are powers of two
 
 
 @dataclass(eq=False)
@@ -46,3 +51,4 @@ class RealGraph:
     outputs: list[str]  # tensors that the host reads; layers write them, and may read them too
     constants: dict[str, Reals] = field(default_factory=dict)  # tensors known at compile time
     feedback: dict[str, str] = field(default_factory=dict)  # for an output, the input that it becomes
+    input_scales: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # of those that are digits

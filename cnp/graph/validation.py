@@ -57,7 +57,7 @@ def _mistakes(graph: RealGraph | FixedGraph) -> Iterator[str]:
     for name, mask in written.items():
         if name in graph.outputs and name in given:
             yield f"no layer writes the output {name!r}"
-        if isinstance(graph, RealGraph) and not mask.all():  # a slice of a fixed-point graph may end so
+        if isinstance(graph, RealGraph) and name in graph.outputs and not mask.all():  # a fixed slice may be
             yield f"the tensor {name!r} is written only in part"
 
 

@@ -41,7 +41,7 @@ def to_members(program: Program) -> dict[str, bytes]:
 
     executable, preprocessing = program.executable, program.preprocessing
     manifest = {
-        **_pick(program, "target", "clock_mhz", "fingerprint", "classes", "calibrated"),
+        **_pick(program, "target", "clock_mhz", "fingerprint", "classes", "calibrated", "model_digest"),
         "machine": _pick(program.machine, "convolvers", "scratchpad_words", "bus_bits"),
         "preprocessing": preprocessing and _pick(preprocessing, "scale", "mean", "std", "bgr", "fit"),
         "predicted_cycles": executable.predicted_cycles,
@@ -87,6 +87,7 @@ def from_members(members: Mapping[str, bytes]) -> Program:
         preprocessing=manifest["preprocessing"] and Preprocessing(**_tuples(manifest["preprocessing"])),
         classes=tuple(manifest["classes"]),
         calibrated=_tuples(manifest["calibrated"]),
+        model_digest=manifest.get("model_digest", ""),  # not in format 1
     )
 
 

@@ -24,6 +24,7 @@ class Program:
     preprocessing: Preprocessing | None = None  # without it, images are refused
     classes: tuple[str, ...] = ()
     calibrated: dict[str, tuple[float, float]] = field(default_factory=dict)  # each input's range
+    model_digest: str = ""  # of its source
 
     @property
     def is_current(self) -> bool:

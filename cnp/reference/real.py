@@ -58,7 +58,7 @@ def _run_layer(
         if np.isfinite(low).any() or np.isfinite(high).any():
             results = results.clip(low, high)
         if layer.rounds:
-            results = np.rint(results)
+            results = np.rint(results) if layer.step is None else np.rint(results / layer.step) * layer.step
         if observe:
             observe(layer, arguments, results)
         if subsample.by_max or merged == 1:

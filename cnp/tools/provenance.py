@@ -1,4 +1,4 @@
-"""Whether a program was compiled from a model, told from its numbers, since it holds no digest of one."""
+"""Whether a program was compiled from a model."""
 
 import math
 from collections.abc import Iterator
@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 
 from cnp.compiler.importer import model_inputs
+from cnp.compiler.importer.reading import model_digest
 from cnp.compiler.passes import import_model
 from cnp.graph.boundary import Boundary
 from cnp.graph.fixed import FixedGraph, FixedLayer
 from cnp.graph.geometry import Geometry, View
-from cnp.graph.real import RealGraph, RealLayer
+from cnp.graph.real import TERM, RealGraph, RealLayer
 from cnp.microcode.arithmetic import FRACTION_BITS, QUOTIENT_SHIFT, ROOT_SHIFT, Function, average_shift
 from cnp.microcode.errors import CnpError
 from cnp.program.program import Program
@@ -21,28 +22,29 @@ STEPS = 1.5  # by which a number may be off: half of one from rounding, and as m
 FLOAT_ERROR = 1e-5  # by which two computers may fold the same constants differently
 
 
-def import_source(program: Program, model: onnx.ModelProto) -> tuple[RealGraph, Boundary]:
-    """The imported model, unless it is not the program's own."""
-    shapes = {port.name: port.shape for port in program.boundary.inputs}
-    feedback = program.boundary.feedback
-    shapes |= {
-        feedback[each.port.name]: each.port.shape
-        for each in program.boundary.results
-        if each.port.name in feedback
-    }
-    difference: str | None = "its inputs have other names"
-    if shapes.keys() == {each.name for each in model_inputs(model)}:
-        real, boundary = import_model(model, shapes, feedback=feedback)
-        differences = (
-            *_device_differences(real, program.graph),
-            *_host_differences(boundary, program.boundary),
+def require_source(program: Program, model: onnx.ModelProto) -> None:
+    """Refuses a model that is not the program's own."""
+    if program.model_digest != model_digest(model) and (
+        difference := next(_differences(program, model), None)
+    ):
+        raise CnpError(
+            f"the model is not the one that the program was compiled from: {difference}; give that one, or "
+            "compile this one"
         )
-        if not (difference := next(iter(differences), None)):
-            return real, boundary
-    raise CnpError(
-        f"the model is not the one that the program was compiled from: {difference}; give that one, or "
-        "compile this one"
-    )
+
+
+def _differences(program: Program, model: onnx.ModelProto) -> Iterator[str]:
+    """Told from the program's numbers, if it has no digest, or for a model that was only saved otherwise."""
+    shapes = {port.name: port.shape for port in program.boundary.inputs}
+    is_raised = any(TERM in name for name in program.graph.tensors) or program.boundary.feedback
+    if is_raised or any(feed.centres or feed.floor for feed in program.boundary.feeds):
+        yield "it has other weights or operators"
+    elif shapes.keys() != {each.name for each in model_inputs(model)}:
+        yield "its inputs have other names"
+    else:
+        real, boundary = import_model(model, shapes)
+        yield from _device_differences(real, program.graph)
+        yield from _host_differences(boundary, program.boundary)
 
 
 def _device_differences(real: RealGraph, fixed: FixedGraph) -> Iterator[str]:

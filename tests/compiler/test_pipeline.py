@@ -14,6 +14,7 @@ from cnp.microcode.errors import CnpError
 TARGET = load_target()
 RNG = np.random.default_rng(0)
 IMAGES = RNG.uniform(0, 1, (8, 1, 14, 16)).astype(np.float32)
+DOUBTFUL, HOPELESS = 5e5, 1e7  # offsets
 
 
 def model(body, signature="(float[1,1,14,16] x) => (float[1,?,?,?] y)", **weights):
@@ -40,27 +41,35 @@ def test_a_sound_network_has_no_warning():
     assert program.calibrated == {"x": (IMAGES.min(), IMAGES.max())}
 
 
-def test_a_doubtful_network_warns_and_names_the_layer():
-    _, accuracy = pipeline.compile_model(cancelling(500), IMAGES, TARGET)
-    assert "Layer 'difference' adds the most error" in accuracy.warning
-    assert "worst layer 'difference'" in accuracy.describe()
+def test_lost_precision_is_restored_and_its_cost_is_stated():
+    plain, _ = pipeline.compile_model(cancelling(0), IMAGES, TARGET)
+    program, accuracy = pipeline.compile_model(cancelling(2000), IMAGES, TARGET)
+    extra = program.executable.predicted_cycles - plain.executable.predicted_cycles
+    assert accuracy.decibels > 40 and not accuracy.warning
+    assert accuracy.describe().endswith(f"more layers compute 'large', 'difference', at {extra:+,} cycles")
+
+
+def test_a_doubtful_network_warns_and_names_the_cause():
+    _, accuracy = pipeline.compile_model(cancelling(DOUBTFUL), IMAGES, TARGET)
+    assert "under 40 dB. The cause is node 'large'" in accuracy.warning
+    assert "small differences" in accuracy.warning and "calibration" not in accuracy.warning
 
 
 def test_a_network_that_is_far_off_is_refused_unless_asked_for():
-    with pytest.raises(AccuracyError, match=r"too far from the model: 'y'.*'difference'"):
-        pipeline.compile_model(cancelling(1e4), IMAGES, TARGET)
-    assert pipeline.compile_model(cancelling(1e4), IMAGES, TARGET, allow_inaccurate=True)[1].warning
+    with pytest.raises(AccuracyError, match=r"too far from the model: 'y'.*under 30 dB.*node 'large'"):
+        pipeline.compile_model(cancelling(HOPELESS), IMAGES, TARGET)
+    assert pipeline.compile_model(cancelling(HOPELESS), IMAGES, TARGET, allow_inaccurate=True)[1].warning
 
 
 def test_a_fault_of_the_importer_is_caught(monkeypatch):
-    def faulty(*arguments):
-        graph, boundary = sound(*arguments)
+    def faulty(*arguments, **settings):
+        graph, boundary = sound(*arguments, **settings)
         graph.layers[-1] = replace(graph.layers[-1], bias=graph.layers[-1].bias + 0.5)
         return graph, boundary
 
     sound = pipeline.import_model
     monkeypatch.setattr(pipeline, "import_model", faulty)
-    with pytest.raises(AccuracyError):
+    with pytest.raises(AccuracyError, match="Rounding does not explain it"):
         pipeline.compile_model(cancelling(0), IMAGES, TARGET)
 
 

@@ -62,6 +62,14 @@ def test_a_file_of_every_version_still_gives_its_results(version):
     assert network.program.preprocessing == cnp.Preprocessing(scale=1 / 255)
 
 
+def test_a_stored_state_and_shaped_inputs_still_give_their_results():
+    network = cnp.load(STORED / "streaming.cnp")
+    feeds = network.program.boundary.feeds
+    assert all(any(getattr(feed, name) for feed in feeds) for name in ("centres", "steps", "floor"))
+    with np.load(STORED / "streaming.npz") as stored:
+        assert np.array_equal(network(stored, "reference").outputs["y"], stored["y"])
+
+
 def test_truncation_is_named(path):
     whole = path.read_bytes()
     for size in (0, 3, HEADER.size - 1, HEADER.size, len(whole) // 2, len(whole) - 1):

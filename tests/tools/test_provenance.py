@@ -12,9 +12,9 @@ import pytest
 import cnp
 from cnp.cli import main
 from cnp.compiler.passes import import_model
-from cnp.compiler.quantise.gating import split_gates
+from cnp.compiler.precision.gating import split_gates
 from cnp.compiler.quantise.graph import quantise
-from cnp.tools.provenance import import_source
+from cnp.tools.provenance import require_source
 from cnp.tools.report.values import layer_errors
 from cnp.tools.verify.models import random_model
 
@@ -47,14 +47,14 @@ def model(changed=None):
 
 @pytest.fixture(scope="module")
 def program():
-    return cnp.compile(model(), X).program
+    return replace(cnp.compile(model(), X).program, model_digest="")  # as the first release's have none
 
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_small_change_to_any_array_is_seen(program, name):
-    import_source(program, model())
+    require_source(program, model())
     with pytest.raises(cnp.CnpError, match=REFUSAL):
-        import_source(program, model(name))
+        require_source(program, model(name))
 
 
 def test_layers_that_the_compiler_added_are_no_difference(program):
@@ -67,14 +67,16 @@ def test_layers_that_the_compiler_added_are_no_difference(program):
     weights = onnx.numpy_helper.to_array(own.graph.initializer[2])
     retrained.graph.initializer[2].CopyFrom(onnx.numpy_helper.from_array(weights + np.float32(0.01), "k3"))
     with pytest.raises(cnp.CnpError, match="'gated' has other weights"):
-        import_source(gated, retrained)
+        require_source(gated, retrained)
 
 
 @pytest.mark.parametrize("seed", [*range(8), 48])  # 48 has a table whose argument is all operand
 def test_no_model_is_refused_for_its_own_program(seed):
     own, sample = random_model(seed)
     network = cnp.compile(own, sample, state_bits=(16, 8)[seed % 2], allow_inaccurate=True)
-    import_source(network.program, own)
+    require_source(
+        replace(network.program, model_digest="") if not network.accuracy.raised else network.program, own
+    )
 
 
 @pytest.mark.parametrize("line", ["report own.cnp outputs.npz -o page.html", "verify own.cnp outputs.npz"])
@@ -83,6 +85,24 @@ def test_the_commands_refuse_it_for_a_program_of_the_first_release(tmp_path, mon
     Path("new.toml").write_text(re.sub(r"seed = \d+", "seed = 99", Path("description.toml").read_text()))
     assert main([*line.split(), "--model", "new.toml"]) == 1
     assert REFUSAL in capsys.readouterr().err and not Path("page.html").exists()
+
+
+def test_a_program_with_raised_precision_knows_its_model(model_of):
+    def normalising(gain):
+        return model_of(
+            "a = Conv(x, w)  b = LpNormalization<axis=1>(a)  y = Mul(b, g)",
+            x=(1, 4, 10, 10),
+            w=(4, 4, 1, 1),
+            g=gain,
+        )[0]
+
+    network = cnp.compile(normalising(2.0), X)
+    assert network.accuracy.raised
+    resaved = normalising(2.0)
+    resaved.producer_name = "another"
+    assert min(layer_errors(network.program, resaved, [{"x": X[:1]}]).values()) > 40
+    with pytest.raises(cnp.CnpError, match=REFUSAL):
+        require_source(network.program, normalising(2.01))
 
 
 def test_evaluate_refuses_it(program):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from types import MappingProxyType
 
 import numpy as np
@@ -11,7 +11,7 @@ import onnx
 from cnp.compiler.importer.reading import ModelError, ModelInput, declared_shape, model_inputs
 from cnp.data.inputs import Sample, shape_text
 from cnp.graph.boundary import open_session
-from cnp.graph.geometry import Geometry, View
+from cnp.graph.geometry import Geometry, Shape, View
 from cnp.graph.real import RealGraph, RealLayer
 
 Feedback = Mapping[str, str]  # for an output of the model, the input that gets it in the next step
@@ -76,9 +76,22 @@ def keep_states(graph: RealGraph) -> RealGraph:
     for result, state in graph.feedback.items():
         kept, shape = f"{state}/kept{len(tensors)}", tensors[state]
         tensors[kept], feedback[kept] = shape, state
-        # As the operand, since a gain has more bits than a weight, and its error would recur in every step.
-        geometry = Geometry.elementwise(shape, View(result), View(kept), operand=View(result))
-        weights, ones = np.zeros(geometry.weight_shape), np.ones(shape.channels)
-        layers.append(RealLayer(name=state, geometry=geometry, weights=weights, bias=0 * ones, gain=ones))
+        # A layer for each part that has writers of its own, since one may need more precision than another.
+        writers = [layer.geometry for layer in graph.layers if layer.geometry.target.tensor == result]
+        spans = {(each.target.first_channel, each.target.first_channel + each.channels) for each in writers}
+        cuts = sorted({end for span in spans for end in span if not any(a < end < b for a, b in spans)})
+        layers += [
+            _copying(result, kept, first, shape._replace(channels=stop - first), state)
+            for first, stop in pairwise(cuts)
+        ]
     outputs = [*graph.outputs, *feedback]
     return replace(graph, tensors=tensors, layers=layers, outputs=outputs, feedback=feedback)
+
+
+def _copying(source: str, target: str, first_channel: int, shape: Shape, name: str) -> RealLayer:
+    """Through the operand: a gain has more bits than a weight, whose error would recur in every step."""
+    view, ones = View(source, first_channel), np.ones(shape.channels)
+    geometry = Geometry.elementwise(shape, view, View(target, first_channel), operand=view)
+    return RealLayer(
+        name=name, geometry=geometry, weights=np.zeros(geometry.weight_shape), bias=0 * ones, gain=ones
+    )

@@ -1,5 +1,6 @@
 """Reads an ONNX file, and says what inputs it takes."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -95,3 +96,14 @@ def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
     if not OLDEST_OPSET <= opset <= newest:
         raise ModelError(f"the model has opset {opset}; export it with one from {OLDEST_OPSET} to {newest}")
     return onnx.inliner.inline_local_functions(model, convert_version=True) if model.functions else model
+
+
+def model_digest(model: onnx.ModelProto) -> str:
+    """Of all that decides what it computes. Its metadata, and where its weights were stored, do not."""
+    graph, digest = model.graph, hashlib.sha256()
+    for part in (*model.opset_import, *model.functions, *graph.node, *graph.sparse_initializer):
+        digest.update(part.SerializeToString())
+    for tensor in graph.initializer:
+        digest.update(repr((tensor.name, tensor.data_type, list(tensor.dims))).encode())
+        digest.update(tensor.raw_data or tensor.SerializeToString())
+    return digest.hexdigest()

@@ -13,6 +13,7 @@ MOST_TABLES = 9
 MOST_ARGUMENTS = 2048
 SMALL = 5  # the percentile of the results below which an error counts as absolute, not relative
 SMALL_OF_SUMS = 0.5  # for a root or logarithm, whose arguments do not pass through zero by chance
+TINY = 1e-9  # of the largest result; or the tail of an exponential would take every table
 FAINTER = np.geomspace(1 / 16, 1, 7)  # factors on some arguments, for inputs that the calibration data lacks
 
 
@@ -22,7 +23,10 @@ def choose_cuts(curve: Callable[[Doubles], Doubles], arguments: Doubles, decibel
     fainter = arguments[::4] * np.resize(FAINTER, len(arguments[::4]))
     arguments = np.sort(np.append(arguments, fainter[(fainter >= arguments[0]) | (arguments[0] >= 0)]))
     results = curve(arguments)
+    if not results.any():
+        return []
     small = _small(results, SMALL_OF_SUMS if arguments[0] >= 0 else SMALL)
+    small = max(small, TINY * np.abs(results).max())
     weights = (1 / (results**2 + small**2) + 1 / np.mean(results**2)) / len(results)
     points = _candidates(arguments)
     starts = [*np.searchsorted(arguments, points[:-1]), len(arguments)]
@@ -42,7 +46,7 @@ def choose_cuts(curve: Callable[[Doubles], Doubles], arguments: Doubles, decibel
         costs[low, high] = np.nan_to_num(errors @ weights[inside], nan=np.inf)
 
     # For each point, the least cost of the arguments below it, and the cuts that give it.
-    totals, cuts = costs[0], [[] for _ in points]
+    totals, cuts = costs[0], [list[float]() for _ in points]
     for _ in range(MOST_TABLES - 1):
         if totals[-1] <= 10 ** (-decibels / 10):
             break
@@ -62,6 +66,6 @@ def _candidates(arguments: Doubles) -> Doubles:
     """Evenly spaced, and in proportion to their distance from zero. The ends include some headroom."""
     low, high, unit = arguments[0], arguments[-1], _small(arguments)
     even = np.linspace(low, high, 12)[1:-1]
-    proportional = unit * np.sinh(np.linspace(*np.arcsinh([low / unit, high / unit]), 24))[1:-1]
+    proportional = unit * np.sinh(np.linspace(np.arcsinh(low / unit), np.arcsinh(high / unit), 24))[1:-1]
     spare = high - low if low >= 0 else (high - low) / 4
     return np.unique([max(low - spare, 0) if low >= 0 else low - spare, *even, *proportional, high + spare])

@@ -11,8 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from cnp.compiler.quantise.tables import clipped_curve
 from cnp.graph.geometry import Geometry, Shape, Subsample, View
 from cnp.graph.real import RealGraph, RealLayer, Reals
+from cnp.graph.wiring import with_geometry
 from cnp.microcode.arithmetic import Function
 from cnp.microcode.datapath import TAPS
 
@@ -22,12 +24,37 @@ FLAT = 1e-5
 CHEAP_TAPS = 2 * TAPS  # a sum this short costs less to compute twice than to store and read twice
 
 
-def split_gates(graph: RealGraph) -> RealGraph:
-    """The same function in more layers; `graph` itself if no curve has a gate."""
+def split_gates(graph: RealGraph, with_offsets: bool = False) -> RealGraph:
+    """The same function in more layers; `graph` itself if no curve has a gate.
+
+    `with_offsets` also takes x * gate(x) + c, as when a learnt scale and bias follow the curve.
+    """
     tensors, layers = dict(graph.tensors), []
     for layer in graph.layers:
-        layers += _gated(layer, tensors) if _has_gate(layer) else [layer]
+        if _has_gate(layer):
+            layers += _gated(layer, tensors)
+        elif with_offsets and layer.curve and _has_gate(through_zero := _through_zero(layer)):
+            layers += _with_offset(layer, through_zero, tensors)
+        else:
+            layers.append(layer)
     return replace(graph, tensors=tensors, layers=layers) if len(layers) > len(graph.layers) else graph
+
+
+def _through_zero(layer: RealLayer) -> RealLayer:
+    curve = partial(clipped_curve, layer)
+    offset = curve(np.zeros(1))[0]
+    return replace(layer, curve=lambda x: (curve(x) - offset).astype(x.dtype), low=-np.inf, high=np.inf)
+
+
+def _with_offset(layer: RealLayer, through_zero: RealLayer, tensors: dict[str, Shape]) -> list[RealLayer]:
+    target, shape = layer.geometry.target, layer.geometry.result_shape
+    tensors[name := f"{target.tensor}/product{len(tensors)}"] = shape
+    adding = Geometry.elementwise(shape, View(name), target)
+    weights, bias = np.ones(adding.weight_shape), clipped_curve(layer, np.zeros(shape.channels))
+    return [
+        *_gated(with_geometry(through_zero, target=View(name)), tensors),
+        RealLayer(name=layer.name, geometry=adding, weights=weights, bias=bias),
+    ]
 
 
 def _gate(curve: Callable[[Reals], Reals], arguments: Reals) -> Reals:

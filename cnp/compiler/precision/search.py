@@ -1,15 +1,16 @@
 """Raises precision where the accuracy check shows that it is lost. A network that is right pays nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from cnp.compiler.optimise.fusion import fold_affine_layers
 from cnp.compiler.precision.blame import HARMLESS_DB, Culprit, culprits
 from cnp.compiler.precision.centring import centred
 from cnp.compiler.precision.gating import split_gates
-from cnp.compiler.precision.terms import MOST_LEVEL, can_widen, widened
+from cnp.compiler.precision.widening import MOST_LEVEL, can_widen, origins_of, widened
 from cnp.compiler.quantise.accuracy import decibels
 from cnp.compiler.quantise.accuracy_check import Cause
 from cnp.compiler.quantise.layers import RangeError
@@ -22,29 +23,40 @@ from cnp.microcode.arithmetic import ACTIVATION_BITS, Function
 AMPLE_DB = 50.0  # for an output as a whole; below it, gates are tried
 ENOUGH_DB = HARMLESS_DB - 3  # once precision is raised at all; above GOOD, as a margin for other inputs
 WORTHWHILE_DB = 2.0
+LEVEL_DB = 24  # that one more term gains, about
 MOST_ROUNDS = 10
 PATIENCE = 3  # rounds without a gain
 LESSER = 1e-3  # a culprit with this share of the worst one's harm waits for a later round
 
 
 def raise_precision(best: Attempt, with_host_ending: Callable[[], tuple[RealGraph, Boundary]]) -> Attempt:
-    """Tries the cures, the cheapest first. If the result is still not good, it says what spoils it."""
+    """Tries the cures, the cheapest first."""
     if best.accuracy.bits == ACTIVATION_BITS:
         if not best.accuracy.good and _ends_badly(best):
-            best = _better(best, best.checker.with_boundary(*with_host_ending()))
+            real, boundary = with_host_ending()
+            if boundary.host_nodes != best.boundary.host_nodes:
+                best = _better(best, best.checker.with_results(real, boundary))
         if not best.accuracy.good:
-            inputs = [each for each in _worst(culprits(best)) if isinstance(each, str)]
-            if shifted := centred(best.real, best.checker.boundary, best.seen, inputs):
-                best = _better(best, best.checker.with_boundary(validated(shifted[0], "centred"), shifted[1]))
+            inputs = [each for each in culprits(best) if isinstance(each, str)]
+            if shifted := centred(best.real, best.boundary, best.seen, inputs):
+                other = best.checker.attempt(validated(shifted[0], "centred"), shifted[1])
+                best = _better(other, best)  # it is free, and a worse culprit may hide its gain
         coarse = best.accuracy.overall < AMPLE_DB or not best.accuracy.good
-        if coarse and (gated := validated(split_gates(best.real), "split_gates")) is not best.real:
-            best = _better(best, best.checker.attempt(gated))
+        if coarse and (gated := split_gates(best.real, not best.accuracy.good)) is not best.real:
+            gated = gated if best.accuracy.good else fold_affine_layers(gated)
+            best = _better(best, best.checker.attempt(validated(gated, "split_gates"), best.boundary))
         if not best.accuracy.good:
             best = _with_terms(best)
+    return best
+
+
+def with_cause(best: Attempt) -> Attempt:
+    """If it is not good, says what spoils it."""
     if best.accuracy.good:
         return best
     found = culprits(best)
     culprit, harm = next(iter(found.items()), (None, 0.0))
+    culprit = next((feed.port.name for feed in best.boundary.feeds if culprit in feed.tensors), culprit)
     cause = Cause(culprit, decibels(1, harm), decibels(1, sum(found.values())))
     return replace(best, accuracy=replace(best.accuracy, cause=cause))
 
@@ -69,17 +81,22 @@ def _ends_badly(attempt: Attempt) -> bool:
 def _with_terms(plain: Attempt) -> Attempt:
     """Each round gives more terms to the tensors that are most to blame, which shows the next ones."""
     best = latest = plain
-    origins = {layer: layer.geometry.target.tensor for layer in plain.real.layers}
+    origins = origins_of(plain.real)
     unable = {origins[layer] for layer in plain.real.layers if not can_widen(layer)}
-    levels, idle = Counter[str](), 0
+    unable |= set(plain.real.feedback.values())
+    levels, idle = Counter[Culprit](), 0
     for _ in range(MOST_ROUNDS):
-        chosen = {origins[each] for each in _worst(culprits(latest)) if not isinstance(each, str)} - unable
-        if not (chosen := {name for name in chosen if levels[name] < MOST_LEVEL}):
+        found, harms = culprits(latest), defaultdict[Culprit, float](float)
+        for each in _worst(found):
+            harms[origins[each]] += found[each]
+        if not (chosen := [name for name in harms if name not in unable and levels[name] < MOST_LEVEL]):
             break
-        levels.update(chosen)
-        real, origins = widened(plain, levels)
+        for name in chosen:
+            far_off = decibels(1, harms[name]) < ENOUGH_DB - LEVEL_DB
+            levels[name] = min(levels[name] + 1 + far_off, MOST_LEVEL)
+        real, boundary, origins = widened(plain, levels)
         try:
-            latest = plain.checker.attempt(validated(real, "widened"))
+            latest = plain.checker.attempt(validated(real, "widened"), boundary)
         except RangeError:
             break
         best = _better(best, latest)

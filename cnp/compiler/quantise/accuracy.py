@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from cnp.compiler.quantise.calibration import Doubles
 from cnp.compiler.quantise.parts import Parts
 from cnp.graph.boundary import Boundary, Port
-from cnp.graph.fixed import FixedGraph
-from cnp.reference import evaluate
+from cnp.graph.fixed import Activations, FixedGraph
+from cnp.microcode.arithmetic import ACTIVATION_BITS
+from cnp.reference.fixed import run_layers
 from cnp.reference.ports import quantise_inputs, real_values
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -20,6 +21,7 @@ Arrays = Mapping[str, NDArray[Any]]
 EXACT_DB = 150.0  # beyond single precision
 FLOAT_NOISE = 1e-14  # of an array's power; a part that is smaller may be only the float model's rounding
 FEW_VALUES = 8  # fewer may all be near zero by chance
+STRETCHES = 32
 FAINTEST_SAMPLE = 0.01  # of the median sample's power
 # After these, a near tie moves whole rows, so only what the host was given can be judged.
 REORDERING = {"TopK", "NonMaxSuppression", "NonZero", "Compress", "Unique"}
@@ -51,15 +53,29 @@ def host_arrays(boundary: Boundary, tensors: Arrays, sample: Arrays) -> Arrays:
     )
 
 
-def run_fixed(graph: FixedGraph, boundary: Boundary, samples: Sequence[Arrays]) -> tuple[list[Arrays], int]:
-    """The `host_arrays` of each sample of a sequence, and how many results saturated."""
-    found, saturated, state = [], 0, graph.next_state()
-    for sample in samples:
-        activations, count = evaluate(graph, quantise_inputs(graph, boundary.to_device(sample))[0] | state)
-        state = graph.next_state(activations)
-        found.append(host_arrays(boundary, real_values(graph, activations), sample))
-        saturated += count
-    return found, saturated
+def run_fixed(
+    graph: FixedGraph, boundary: Boundary, samples: Sequence[Arrays], span: int | None = None
+) -> tuple[list[Arrays], int]:
+    """The `host_arrays` of each sample of a sequence, and how many results saturated.
+
+    With a `span`, stretches of that length run side by side, each from the state in its first sample.
+    """
+    found: dict[int, Arrays] = {}
+    saturated, span = 0, span or len(samples)
+    state: dict[str, Activations] = {}
+    for step in range(min(span, len(samples))):
+        chosen = {number: samples[number] for number in range(step, len(samples), span)}
+        given = [
+            graph.next_state() | quantise_inputs(graph, boundary.to_device(each))[0]
+            for each in chosen.values()
+        ]
+        tensors = {name: np.array([each[name] for each in given]) for name in graph.inputs}
+        tensors |= {name: each[: len(chosen)] for name, each in state.items()}
+        saturated += sum(run_layers(graph, tensors))
+        state, reals = graph.next_state(tensors), real_values(graph, tensors)
+        for at, (number, sample) in enumerate(chosen.items()):
+            found[number] = host_arrays(boundary, {name: each[at] for name, each in reals.items()}, sample)
+    return [found[number] for number in range(len(samples))], saturated
 
 
 class Sizes:
@@ -82,11 +98,9 @@ class Sizes:
         self.of_samples = np.maximum(of_samples, max(faintest, floors[parts.numbers if parts else 0].mean()))
 
     def _by_part(self, values: Doubles) -> Doubles:
-        return (
-            np.bincount(self.parts.numbers, values, len(self.parts.names))
-            if self.parts
-            else values.sum(keepdims=True)
-        )
+        if not self.parts:
+            return values.sum(keepdims=True)
+        return np.bincount(self.parts.numbers, values, len(self.parts.names)).astype(np.float64)
 
     def errors(self, wanted: NDArray[Any], got: NDArray[Any]) -> tuple[Doubles, float]:
         """The error's mean power in each part, and in all. NaN or infinity is no error where both have it."""
@@ -104,12 +118,20 @@ class Yardstick:
         self, parts: Mapping[str, Parts], boundary: Boundary, expected: Sequence[Arrays], bits: int
     ) -> None:
         self.expected, self.bits = expected, bits
+        # A loop's steps are judged in stretches, and a state that only serves other outputs as a whole.
+        self.steps = math.ceil(len(expected) / STRETCHES) if boundary.feedback else 1
+        serving = any(port.name not in boundary.feedback for port in boundary.outputs)
         ops = set(boundary.host_ops)
         outputs = [port for port in boundary.outputs if port.name not in parts and not ops & REORDERING]
         self.labels = [port.name for port in outputs if _holds_labels(port, ops)]
         smooth = [port.name for port in outputs if not ops & DECIDING and -1 not in port.shape]
+        # A Softmax makes a large error of one sample's near tie. Its argument is judged sample by sample.
+        self.softened = smooth if "Softmax" in ops or bits < ACTIVATION_BITS else []
         self.sizes = {
-            name: Sizes([each[name] for each in expected], parts.get(name))
+            name: Sizes(
+                [each[name] for each in expected],
+                None if serving and name in boundary.feedback else parts.get(name),
+            )
             for name in (*parts, *smooth)
             if name not in self.labels
         }
@@ -137,12 +159,14 @@ class Yardstick:
                 ratios = _ratios(by_part.mean(axis=0), sizes.of_parts)
                 layer, channel = sizes.parts.names[ratios.argmax()]
                 figures.append((decibels(1, ratios.max()), f"channel {channel} of {layer!r}"))
-            if sizes.parts or self.bits > 8:  # at 8 bits, a Softmax turns a near tie into a large error
-                ratios = _ratios(by_sample, sizes.of_samples)
-                number = int(ratios.argmax())
-                figures.append(
-                    (decibels(1, ratios.max()), sample_names[number] if sample_names else f"sample {number}")
-                )
+            if name not in self.softened:
+                starts = np.arange(0, len(found), self.steps)
+                ratios = _ratios(*(np.add.reduceat(each, starts) for each in (by_sample, sizes.of_samples)))
+                first = int(starts[ratios.argmax()])
+                where = sample_names[first] if sample_names else f"sample {first}"
+                if self.steps > 1:
+                    where = f"samples {first} to {min(first + self.steps, len(found)) - 1}"
+                figures.append((decibels(1, ratios.max()), where))
             least, where = min(figures[1:] or figures)
             accuracies.append(OutputAccuracy(name, least, None, overall, where))
         for name in self.labels:

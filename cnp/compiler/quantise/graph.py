@@ -6,7 +6,13 @@ import numpy as np
 
 from cnp.compiler.quantise.calibration import Calibration, Sample, calibrate
 from cnp.compiler.quantise.layers import round_layer
-from cnp.compiler.quantise.ports import constant_ranges, input_ranges, integer_ranges, state_ranges
+from cnp.compiler.quantise.ports import (
+    constant_ranges,
+    input_ranges,
+    integer_ranges,
+    reaching,
+    state_ranges,
+)
 from cnp.compiler.quantise.ranges import Ranges, analyse_sums, largest
 from cnp.compiler.quantise.scales import (
     HEADROOM,
@@ -51,7 +57,9 @@ def round_graph(
     tensors = {name: Ranges.unsettled(shape.channels) for name, shape in graph.tensors.items()}
     for name in graph.inputs:
         limits = (integers or {}).get(name)
-        if limits and seen.inputs[name].peak.max() <= largest(ACTIVATION_BITS) + 1:
+        if name in graph.input_scales:
+            tensors[name] = reaching(graph.input_scales[name] * largest(activation_bits), activation_bits)
+        elif limits and seen.inputs[name].peak.max() <= largest(ACTIVATION_BITS) + 1:
             bits[name] = activation_bits if limits[1] <= largest(activation_bits) else ACTIVATION_BITS
             tensors[name] = integer_ranges(seen.inputs[name], limits, bits[name])
         elif name in graph.feedback.values():

@@ -8,7 +8,7 @@ import numpy as np
 from cnp.compiler.quantise.accuracy import Arrays, decibels
 from cnp.compiler.quantise.calibration import batches
 from cnp.graph.fixed import FixedGraph
-from cnp.graph.real import RealGraph
+from cnp.graph.real import TERM, RealGraph
 from cnp.reference import fixed, real
 from cnp.reference.ports import quantise_inputs
 
@@ -39,6 +39,9 @@ def compare_layers(graph: RealGraph, quantised: FixedGraph, samples: Sequence[Ar
         geometry, ratio = layer.geometry, decibels(signal, error)
         share = 10 ** (-ratio / 10) if signal else 0.0
         before = max(shares.get(name, 0.0) for name in geometry.reads)
+        if TERM in geometry.target.tensor:  # another may make up for its error
+            share = before
+        else:
+            accuracies.append(LayerAccuracy(layer.name, ratio, share - before))
         shares[geometry.target.tensor] = max(share, shares.get(geometry.target.tensor, 0.0))
-        accuracies.append(LayerAccuracy(layer.name, ratio, share - before))
     return accuracies

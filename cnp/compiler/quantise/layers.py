@@ -70,7 +70,9 @@ def _limits(
         bounds = functions.result_bounds(layer, sums)
         low, high = (np.clip(limit / scale, -top - 1, top) for limit in (layer.low, layer.high))
         count_low, count_high = bounds.low / scale < -top - 0.5, bounds.high / scale > top + 0.5
-        count_low |= positive & (bounds.low < 0)
+        if layer.step is not None:
+            count_low, count_high = low < 0, high > 0
+        count_low = count_low | positive & (bounds.low < 0)
     if positive:
         low, high = np.maximum(low, 1), np.maximum(high, 1)
     return {"low": low, "high": high, "count_low": count_low, "count_high": count_high}

@@ -9,11 +9,12 @@ import onnx
 
 from cnp.compiler.quantise.accuracy import Arrays, Yardstick, decibels, host_arrays, run_fixed
 from cnp.compiler.quantise.accuracy_check import GOOD, Accuracy
-from cnp.compiler.quantise.calibration import Calibration, calibrate
+from cnp.compiler.quantise.calibration import Calibration, batch_size, calibrate
 from cnp.compiler.quantise.graph import round_graph
 from cnp.compiler.quantise.layer_errors import compare_layers
 from cnp.compiler.quantise.parts import Parts, result_parts
 from cnp.data.inputs import Sample
+from cnp.data.lazy import Lazy
 from cnp.data.samples import value_ranges
 from cnp.graph.boundary import Boundary, open_session
 from cnp.graph.fixed import FixedGraph
@@ -25,18 +26,20 @@ from cnp.reference import evaluate_real
 ROUNDING_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 FEW_SAMPLES = 8
 MOST_SAMPLES = 32
-HELD_OUT = 4  # of the samples that are compared, if as many as FEW_SAMPLES remain
+TRIAL_STEPS = 320  # of a loop, after which a quick check starts again from the state in float
+HELD_OUT = 4  # or an eighth of the samples that are compared, if as many as FEW_SAMPLES remain
 HELD_OUT_LOSS = 10  # decibels, below GOOD and below what they had when they set the ranges
 OUTPUT_WORK = 1e10  # multiply-accumulates that comparing more than FEW_SAMPLES may take, about
 LAYER_WORK = 5e8
 VALUE_WORK = 50  # multiply-accumulates that take as long as post-processing does for one value
-DIMMINGS = (3, 8, 20, 20)  # the liveliest samples are also tried with so much less contrast
+DIMMINGS = (3, 8, 20, 24, 28, 32)  # typical samples are also tried with so much less contrast
 
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
     checker: "Checker"
     real: RealGraph
+    boundary: Boundary
     seen: Calibration
     fixed: FixedGraph
     accuracy: Accuracy
@@ -57,78 +60,84 @@ class Checker:
         samples: Sequence[Sample],
         bits: int,
     ) -> None:
-        self.model, self.samples = model, samples
-        self.boundary, self.bits, self.rounds = boundary, bits, model_rounds(model)
-        numbers = _spread(len(samples), graph, OUTPUT_WORK, FEW_SAMPLES)
-        if graph.feedback:  # error piles up from step to step
-            numbers = list(range(len(samples)))
+        self.model, self.samples, self.bits, self.rounds = model, samples, bits, model_rounds(model)
+        # In a loop, error piles up from step to step, so all are compared.
+        numbers = (
+            range(len(samples)) if graph.feedback else _spread(len(samples), graph, OUTPUT_WORK, FEW_SAMPLES)
+        )
         self.count = len(numbers)
-        self.held_out = numbers[-HELD_OUT:] if len(samples) >= FEW_SAMPLES + HELD_OUT else []
+        held = max(HELD_OUT, self.count // 8) * (len(samples) >= FEW_SAMPLES + HELD_OUT)
+        self.held_out = numbers[self.count - held :]
         self.compared = [samples[number] for number in numbers]
         self.names = [f"sample {number}" for number in numbers]
-        self.tensors = [boundary.to_device(sample) for sample in samples]
         if bits == ACTIVATION_BITS and not (self.rounds or graph.feedback) and _normalises(graph):
-            contrasts = [sum(np.std(each) for each in sample.values()) for sample in self.compared]
-            for number, dimming in zip(
-                np.resize(np.argsort(contrasts)[::-1], len(DIMMINGS)), DIMMINGS, strict=True
-            ):
+            contrasts = [float(sum(np.std(each) for each in sample.values())) for sample in self.compared]
+            typical = np.resize(np.argsort(contrasts)[len(contrasts) // 2 :], len(DIMMINGS))
+            for number, dimming in zip(typical, DIMMINGS, strict=True):
                 self.names.append(f"{self.names[number]} with 1/{dimming} of its contrast")
                 self.compared.append(
                     {name: _dimmed(each, dimming) for name, each in self.compared[number].items()}
                 )
-                self.tensors.append(boundary.to_device(self.compared[-1]))
+        self.span = len(self.compared)  # steps of a loop that run on from one state in float
+        if graph.feedback:
+            self.span = min(max(TRIAL_STEPS, math.ceil(self.count / batch_size(graph))), self.count)
         self.expected, self.doubts = _float_arrays(model, graph, boundary, self.compared)
         self.doubts += _calibration_doubts(samples, boundary)
         self.parts: dict[str, Parts] = {}
 
-    def with_boundary(self, graph: RealGraph, boundary: Boundary) -> Attempt:
-        """Outputs keep their parts, although the host may now compute them."""
+    def with_results(self, graph: RealGraph, boundary: Boundary) -> Attempt:
+        """For a device that hands other results to the host. Outputs keep their parts."""
         checker = Checker(self.model, graph, boundary, self.samples, self.bits)
+        checker.span = self.span if graph.feedback else checker.span
         checker.parts = {
             port.name: self.parts[port.name] for port in boundary.outputs if port.name in self.parts
         }
-        return checker.attempt(graph)
+        return checker.attempt(graph, boundary)
 
-    def attempt(self, real: RealGraph) -> Attempt:
-        others = calibrate(real, [each for n, each in enumerate(self.tensors) if n not in self.held_out])
-        seen = calibrate(real, [self.tensors[n] for n in self.held_out], others) if self.held_out else others
-        fixed = self._rounded(real, seen)
-        found, saturated = run_fixed(fixed, self.boundary, self.compared)
+    def attempt(self, real: RealGraph, boundary: Boundary) -> Attempt:
+        def tensors(numbers: Sequence[int]) -> Sequence[Arrays]:
+            return Lazy(
+                lambda n: boundary.to_device(self.samples[n] if n >= 0 else self.compared[n]), numbers
+            )
+
+        every = [*range(len(self.samples)), *range(self.count - len(self.compared), 0)]  # and the dim ones
+        others = calibrate(real, tensors([n for n in every if n not in self.held_out]))
+        seen = calibrate(real, tensors(self.held_out), others) if self.held_out else others
+        fixed = round_graph(real, seen, self.bits, _integer_limits(boundary))
+        found, saturated = run_fixed(fixed, boundary, self.compared, self.span)
         if not hasattr(self, "yardstick"):
             bits = 8 if self.rounds else self.bits
-            self.parts |= result_parts(fixed, self.boundary, bits)
-            self.yardstick = Yardstick(self.parts, self.boundary, self.expected, bits)
+            self.parts |= result_parts(fixed, boundary, bits)
+            self.yardstick = Yardstick(self.parts, boundary, self.expected, bits)
         badness = [self.yardstick.badness(*each) for each in enumerate(found)]
-        traced = [self.tensors[n] for n in _spread(len(self.tensors), real, LAYER_WORK, 1)]
-        outputs, layers = self.yardstick.measure(found, self.names), compare_layers(real, fixed, traced)
+        outputs = self.yardstick.measure(found, self.names)
+        layers = compare_layers(real, fixed, tensors(_spread(len(self.samples), real, LAYER_WORK, 1)))
         accuracy = Accuracy(outputs, layers, self.count, saturated, self.bits, self.rounds, self.doubts)
-        return Attempt(self, real, seen, fixed, accuracy, badness, others)
+        return Attempt(self, real, boundary, seen, fixed, accuracy, badness, others)
 
     def with_held_out(self, attempt: Attempt) -> Accuracy:
         """Also runs some samples with the ranges that the others set, as a new input will be run."""
-        numbers = range(self.count - len(self.held_out), self.count)
-        cure = "so new inputs may fare as badly; give more, and more varied, calibration samples"
-        doubts = []
+        numbers, doubts = range(self.count - len(self.held_out), self.count), []
+        if not numbers:
+            return attempt.accuracy
         try:
-            fixed = self._rounded(attempt.real, attempt.seen_in_others) if numbers else attempt.fixed
-            first = 0 if fixed.feedback and numbers else numbers.start
-            found = run_fixed(fixed, self.boundary, self.compared[first : self.count])[0][-HELD_OUT:]
+            fixed = round_graph(
+                attempt.real, attempt.seen_in_others, self.bits, _integer_limits(attempt.boundary)
+            )
         except CnpError as error:
             return replace(
                 attempt.accuracy, doubts=[*self.doubts, f"without {len(numbers)} samples, {error}"]
             )
+        found, _ = run_fixed(fixed, attempt.boundary, [self.compared[number] for number in numbers])
         for number, unseen in zip(numbers, found, strict=True):
             figure = decibels(1, self.yardstick.badness(number, unseen))
-            if figure + HELD_OUT_LOSS < min(
-                GOOD[self.yardstick.bits].decibels, decibels(1, attempt.badness[number])
-            ):
+            least = min(GOOD[self.yardstick.bits].decibels, decibels(1, attempt.badness[number]))
+            if figure + HELD_OUT_LOSS < least:
                 doubts = [
-                    f"{self.names[number]} has {figure:.1f} dB with the ranges that the others set, {cure}"
+                    f"{self.names[number]} has {figure:.1f} dB with the ranges that the others set, so new "
+                    "inputs may fare as badly; give more, and more varied, calibration samples"
                 ]
         return replace(attempt.accuracy, doubts=self.doubts + doubts)
-
-    def _rounded(self, real: RealGraph, seen: Calibration) -> FixedGraph:
-        return round_graph(real, seen, self.bits, _integer_limits(self.boundary))
 
 
 def model_rounds(model: onnx.ModelProto) -> bool:

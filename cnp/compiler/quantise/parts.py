@@ -30,7 +30,7 @@ class Parts(NamedTuple):
 def result_parts(graph: FixedGraph, boundary: Boundary, bits: int) -> dict[str, Parts]:
     numbers = {name: np.zeros(graph.tensors[name].shape, np.intp) for name in graph.outputs}
     names: list[tuple[str, int]] = []
-    floors, squashed, squashed_tensors = [], [], set()
+    floors, squashed, squashed_tensors = [], [], set[str]()
     for layer in graph.layers:
         view, shape = layer.geometry.target, layer.geometry.result_shape
         inherits = squashed_tensors.intersection(layer.geometry.reads) and _keeps_channels_apart(layer)

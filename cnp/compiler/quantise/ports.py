@@ -21,11 +21,14 @@ def integer_ranges(seen: Interval, limits: tuple[int, int], bits: int) -> Ranges
     return Ranges(ones, *bounds, seen.peak.max() * ones)
 
 
+def reaching(reach: Doubles, bits: int) -> Ranges:
+    return Ranges(reach / largest(bits), -reach, reach, reach / HEADROOM[bits])
+
+
 def state_ranges(seen: Interval, bits: int) -> Ranges:
     """A scale for each channel, as a slow cell may grow far beyond the rest. A quiet one may yet wake."""
     usual = np.maximum(seen.peak, np.median(seen.peak) or seen.peak.max() or 1.0)
-    reach = HEADROOM[bits] * usual
-    return Ranges(reach / largest(bits), -reach, reach, usual)
+    return reaching(HEADROOM[bits] * usual, bits)
 
 
 def input_ranges(graph: RealGraph, name: str, seen: Calibration, bits: int) -> Ranges:
@@ -34,9 +37,7 @@ def input_ranges(graph: RealGraph, name: str, seen: Calibration, bits: int) -> R
     if (steps := _quantiser_steps(graph, name)) is not None and (peak < steps * largest(bits)).all():
         return Ranges(steps, -steps * largest(bits), steps * largest(bits), peak)
     tolerated = HEADROOM[bits] * np.maximum(peak, _tolerated(graph, name, seen))
-    usual = np.minimum(tolerated, peak.max() or 1.0)
-    reach = HEADROOM[bits] * usual
-    return Ranges(reach / largest(bits), -reach, reach, usual)
+    return reaching(HEADROOM[bits] * np.minimum(tolerated, peak.max() or 1.0), bits)
 
 
 def _quantiser_steps(graph: RealGraph, name: str) -> Doubles | None:

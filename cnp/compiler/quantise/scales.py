@@ -39,6 +39,11 @@ def target_slice(layer: RealLayer) -> slice:
     return channel_slice(layer.geometry.target, layer.geometry.channels)
 
 
+def binary(values: Doubles) -> Doubles:
+    """The least powers of two that are no smaller, but for the error of doubles."""
+    return 2 ** np.ceil(np.log2(np.maximum(values, NEGLIGIBLE**4)) - 1e-9)
+
+
 def subsample_factor(layer: RealLayer) -> float:
     """The target's scale over that of the results, since an average divides by a power of two."""
     subsample = layer.geometry.subsample
@@ -72,12 +77,14 @@ def settle(target: Ranges, writers: Sequence[Writer], seen: Calibration, bits: i
         scale = np.maximum(own.scale * subsample_factor(writer.layer), before.scale)
         joint[part] = Ranges(scale, *bounds, np.maximum(own.usual, before.usual))
     joint = joint[shared]
-    scale = joint.scale
+    scale, is_binary = joint.scale, any(writer.layer.binary for writer in writers)
     if any(writer.table for writer in writers):
         scale = np.full_like(scale, scale.max())
-    elif slices[0] == shared and not writers[0].layer.rounds:
+    elif slices[0] == shared and not (writers[0].layer.rounds or is_binary):
         scale = _pass_through(writers[0], scale)
     scale = np.where(scale > 0, scale, scale.max() * NEGLIGIBLE or NEGLIGIBLE)
+    if is_binary:
+        scale = binary(scale)
     reach = scale * largest(bits)
     target[shared] = Ranges(scale, *Interval(joint.low, joint.high).clip(-reach, reach), joint.usual)
 
@@ -86,6 +93,8 @@ def _wish(writer: Writer, seen: Calibration, bits: int) -> Ranges:
     """The finest scales that suit one layer's results."""
     layer, sums, bounds = writer.layer, writer.sums, writer.bounds
     peak = seen.results[layer].peak
+    if layer.step is not None:
+        return Ranges(layer.step, *bounds, bounds.peak / HEADROOM[bits])
     if layer.rounds:
         return Ranges(np.ones_like(peak), *bounds, np.maximum(peak, 1))
     if writer.table:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cnp.compiler.quantise.calibration import Calibration, Doubles
 from cnp.compiler.quantise.ranges import Sums
-from cnp.graph.real import RealLayer
+from cnp.graph.real import RealLayer, Reals
 from cnp.microcode.arithmetic import ACTIVATION_BITS, TABLE_SEGMENTS
 
 Curve = Callable[[Doubles], Doubles]
@@ -83,7 +83,7 @@ def fit_table(layer: RealLayer, seen: Calibration, sums: Sums | None) -> Table:
     return table
 
 
-def clipped_curve(layer: RealLayer, arguments: Doubles) -> Doubles:
+def clipped_curve(layer: RealLayer, arguments: Reals) -> Doubles:
     assert layer.curve is not None
     with np.errstate(all="ignore"):  # the probes leave the domain of such curves as the logarithm
         return np.clip(layer.curve(arguments), layer.low, layer.high).astype(np.float64)

@@ -25,7 +25,7 @@ from cnp.runtime.batch import run_sample
 from cnp.runtime.cautions import warn_of_ranges, warn_of_saturation
 from cnp.runtime.rtl import RtlBackend, prepare_simulator
 from cnp.tools.explore.executor import open_executor, run_jobs
-from cnp.tools.provenance import import_source
+from cnp.tools.provenance import require_source
 
 MOST_JOBS = 64  # each carries the model and the program
 LEAST_IN_A_JOB = 8
@@ -75,7 +75,7 @@ def evaluate(
 ) -> Evaluation:
     """`network` was compiled from `model`, whose first output has a score for each class, or the class."""
     program, source = network.program, read_model(model).model
-    import_source(program, source)
+    require_source(program, source)
     if not isinstance(data, Labelled):
         data = read_labelled(
             data, given_inputs(source, program.boundary.feedback), program.preprocessing, program.classes

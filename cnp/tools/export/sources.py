@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 from importlib import resources
-from itertools import islice, zip_longest
+from itertools import groupby, islice, zip_longest
+from operator import attrgetter
 
 import numpy as np
 
@@ -38,10 +39,12 @@ def c_files(program: Program, name: str) -> dict[str, bytes]:
     return {file: text.encode() for file, text in texts.items()} | driver
 
 
-def _sides(program: Program) -> dict[str, list[Placement]]:
+def _sides(program: Program) -> dict[str, list[list[Placement]]]:
+    """An input may have several placements, one for each digit."""
     boundary = program.boundary
     results = {result.port.name: result for result in boundary.results}
-    return {"input": boundary.feeds, "output": [results[port.name] for port in boundary.outputs]}
+    inputs = [list(digits) for _, digits in groupby(boundary.feeds, attrgetter("port.name"))]
+    return {"input": inputs, "output": [[results[port.name]] for port in boundary.outputs]}
 
 
 def _header(program: Program, name: str) -> str:
@@ -57,7 +60,7 @@ def _header(program: Program, name: str) -> str:
             f"#define {macro}_{side.upper()}{index}_COUNT {placement.offsets.size}u "
             f"/* {_string(placement.port.name)}, {placement.port.dtype} {list(placement.port.shape)} */"
             for side, placements in _sides(program).items()
-            for index, placement in enumerate(placements)
+            for index, (placement, *_) in enumerate(placements)
         ),
         "",
     ]
@@ -98,22 +101,30 @@ def _source(program: Program, name: str) -> str:
     )
 
 
-def _port(program: Program, placement: Placement, label: str, arrays: list[str]) -> str:
+def _port(program: Program, placements: list[Placement], label: str, arrays: list[str]) -> str:
     """The port's initialiser. The arrays that it names are added to `arrays`."""
-    port, axes = placement.port, []
+    *others, placement = placements
+    port, axes, finer = placement.port, [], "0"
+    if others:
+        arrays.append(
+            _array("struct cnp_port", finer := f"{label}_finer", [_port(program, others, finer, arrays)])
+        )
     for axis, table in enumerate(split_by_axis(element_places(placement, program.executable))):
         arrays.append(_array("struct cnp_place", f"{label}_axis{axis}", map(_braces, table.tolist())))
         axes.append(_braces([len(table), f"{label}_axis{axis}"]))
     channels = (
-        _braces([float(scale).hex(), program.executable.ports[name].element_bytes, centre.hex()])
+        _braces([float(scale).hex(), program.executable.ports[name].element_bytes, *map(float.hex, shaping)])
         for name in placement.tensors
-        for scale, centre in zip_longest(program.graph.tensors[name].scale, placement.centres, fillvalue=0.0)
+        for scale, *shaping in zip_longest(
+            program.graph.tensors[name].scale, placement.centres, *placement.steps or [(), ()], fillvalue=0.0
+        )
     )
     arrays.append(_array("struct cnp_axis", f"{label}_axes", axes, items_a_line=1))
-    arrays.append(_array("struct cnp_plane", f"{label}_channels", channels, items_a_line=2))
+    arrays.append(_array("struct cnp_plane", f"{label}_channels", channels, items_a_line=1))
     limits = (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max) if port.dtype.kind in "iu" else (0, 0)
+    floor = float(np.float32(placement.floor or 0)).hex()
     tables = [len(axes), f"{label}_axes", f"{label}_channels"]
-    return _braces([_string(port.name), placement.offsets.size, *tables, *map(float, limits)])
+    return _braces([_string(port.name), placement.offsets.size, *tables, *map(float, limits), floor, finer])
 
 
 def _array(kind: str, name: str, items: Iterable[str], items_a_line: int = ITEMS_A_LINE) -> str:

@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from cnp.compiler.importer.feedback import with_states
+from cnp.compiler.passes import import_model
 from cnp.compiler.pipeline import Source, read_model
 from cnp.compiler.quantise.accuracy import decibels
 from cnp.data.inputs import Sample
@@ -19,7 +20,7 @@ from cnp.program.program import Program
 from cnp.reference.fixed import run_layers
 from cnp.reference.real import run_layers as run_real_layers
 from cnp.runtime.batch import inputs_with_states
-from cnp.tools.provenance import import_source
+from cnp.tools.provenance import require_source
 
 MOST_PICTURED = 24  # tensors, evenly spaced
 MOST_CHANNELS = 16
@@ -42,9 +43,11 @@ def layer_errors(program: Program, model: Source, samples: Sequence[Sample]) -> 
     Layers that the compiler added write tensors that the model lacks, and have no figure.
     """
     source = read_model(model).model
-    real, boundary = import_source(program, source)
+    require_source(program, source)
     powers: defaultdict[RealLayer, np.ndarray] = defaultdict(lambda: np.zeros(2))
     steps = with_states(source, samples, program.boundary.feedback)
+    shapes = {name: values.shape for name, values in steps[0].items()}
+    real, boundary = import_model(source, shapes, steps, feedback=program.boundary.feedback)
     for sample, (inputs, _) in zip(steps, inputs_with_states(program, samples), strict=True):
         computed = _all_tensors(program.graph, inputs)
         reals = _batch(boundary.to_device(sample))

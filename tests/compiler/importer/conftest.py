@@ -1,7 +1,6 @@
-"""Builds small models from ONNX's text syntax, and runs what the importer makes of them."""
+"""Runs what the importer makes of small models."""
 
 import numpy as np
-import onnx
 import pytest
 
 from cnp.compiler.passes import import_model
@@ -43,29 +42,6 @@ class Imported:
         return self
 
 
-def text_model(body, opset=18, outputs="y", **tensors):
-    """Tensors whose names start with x are inputs, and the rest constants. A tuple is the shape of noise."""
-    rng = np.random.default_rng(0)
-
-    def array(value):
-        if isinstance(value, np.ndarray):
-            return value
-        value = rng.normal(size=value) if isinstance(value, tuple) else np.array(value)
-        return value.astype(np.float32) if value.dtype.kind == "f" else value
-
-    arrays = {name: array(value) for name, value in tensors.items()}
-    sample = {name: value for name, value in arrays.items() if name.startswith("x")}
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> g () => () {{ {body} }}')
-    for name, value in arrays.items():
-        if name in sample:
-            element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-            model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, value.shape))
-        else:
-            model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
-    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs.split()))
-    return model, sample
-
-
 @pytest.fixture(scope="session")
 def imported():
     """Imports a model, given a sample of its inputs."""
@@ -73,11 +49,6 @@ def imported():
 
 
 @pytest.fixture(scope="session")
-def model_of():
-    return text_model
-
-
-@pytest.fixture(scope="session")
-def lowered():
+def lowered(model_of):
     """Imports a model given as text."""
-    return lambda body, **settings: Imported(*text_model(body, **settings))
+    return lambda body, **settings: Imported(*model_of(body, **settings))

@@ -30,6 +30,7 @@ int load(uint32_t address, uint32_t bytes, uint32_t cycle_limit)
 }
 
 int start(void) { return cnp_start(&network, CNP_FRAME_A); }
+int reset_state(void) { return cnp_reset_state(&network); }
 int finish(void) { return cnp_finish(&network); }
 const char *class_name(uint32_t index) { return net_program.classes[index]; }
 

@@ -122,6 +122,29 @@ def test_several_ports_in_other_layouts(core, tmp_path, state_bits):
     host.assert_right(network, inputs)
 
 
+def test_inputs_with_a_centre_digits_or_a_floor(core, tmp_path):
+    stored = Path(__file__).parents[2] / "stored"
+    network = cnp.compile(stored / "streaming.cnp")
+    with np.load(stored / "streaming.npz") as arrays:
+        inputs = {port.name: arrays[port.name] for port in network.program.boundary.inputs}
+    host = Host(build(network, tmp_path), core)
+    assert host.load() == 0
+    host.assert_right(network, inputs)
+
+
+def test_a_state_lasts_until_it_is_reset(core, tmp_path, model_of):
+    model, _ = model_of("a = Mul(x_sum, leak)  y = Add(a, x)", x=(1, 5), x_sum=(1, 5), leak=0.9)
+    inputs = {"x": np.random.default_rng(0).normal(size=(5, 5))}
+    network = cnp.compile(model, inputs, feedback={"y": "x_sum"})
+    host = Host(build(network, tmp_path), core)
+    assert host.load() == 0
+    first, second = (host.assert_right(network, inputs).outputs["y"] for _ in range(2))
+    assert (first != second).all()
+    assert (host.c.start(), host.c.reset_state(), host.c.finish(), host.c.reset_state()) == (0, BUSY, 0, 0)
+    network.reset()
+    np.testing.assert_array_equal(host.assert_right(network, inputs).outputs["y"], first)
+
+
 def test_names_stay_text(host):
     host.c.class_name.restype = c_char_p
     assert tuple(host.c.class_name(index).decode() for index in range(3)) == CLASSES

@@ -8,12 +8,14 @@ from cnp.compiler.importer.algebra import affine, divide, multiply, subtract
 from cnp.compiler.importer.builder import Builder
 from cnp.compiler.importer.linear import matmul_along, mean, reduce_axes, total
 from cnp.compiler.importer.nodes import Node
-from cnp.compiler.importer.operators.functions import exp
-from cnp.compiler.importer.pointwise import root, table
+from cnp.compiler.importer.operators.functions import activation, exp
+from cnp.compiler.importer.pointwise import clip, root, table
 from cnp.compiler.importer.rules import Role, for_inference, one_output, rule
 from cnp.compiler.importer.values import Value, along
 from cnp.graph.boundary import Array
 from cnp.microcode.arithmetic import Reduction
+
+LEAST_LENGTH = 1e-12
 
 
 @rule("BatchNormalization", Role.ELEMENTWISE, for_inference, one_output)
@@ -54,6 +56,17 @@ def layer_norm(builder: Builder, node: Node, x: Value) -> list[Value]:
 def rms_norm(builder: Builder, node: Node, x: Value) -> Value:
     spread = _spread(builder, node, x, range(len(x.shape))[node.get("axis", -1) :])
     return affine(builder, divide(builder, x, spread), node.reals(1))
+
+
+@rule("LpNormalization", Role.ELEMENTWISE)
+def lp_norm(builder: Builder, node: Node, x: Value) -> Value:
+    """A vector of zeros stays as it is."""
+    axes = [range(len(x.shape))[node.get("axis", -1)]]
+    if node.get("p", 2) == 1:
+        length = total(builder, activation(builder, "Abs", x, {}), axes)
+    else:
+        length = root(builder, total(builder, multiply(builder, x, x), axes))
+    return divide(builder, x, clip(builder, length, LEAST_LENGTH))
 
 
 def _spread(builder: Builder, node: Node, x: Value, axes: Collection[int]) -> Value:
