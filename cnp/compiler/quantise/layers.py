@@ -4,7 +4,7 @@ import numpy as np
 
 from cnp.compiler.quantise import functions
 from cnp.compiler.quantise.calibration import Doubles
-from cnp.compiler.quantise.ranges import Sums, grouped_weights, largest
+from cnp.compiler.quantise.ranges import Sums, largest, map_weights
 from cnp.compiler.quantise.tables import Table
 from cnp.graph.fixed import FixedLayer
 from cnp.graph.real import RealLayer
@@ -35,9 +35,8 @@ def round_layer(
         )
     unit = argument / 2**shift  # the real value of the accumulator's 1
     groups = layer.geometry.groups
-    weights = grouped_weights(layer)
-    weights *= sums.source.scale.reshape(groups, 1, -1, 1)
-    weights /= unit.reshape(groups, -1, 1, 1)
+    scales, units = sums.source.scale.reshape(groups, 1, -1, 1), unit.reshape(groups, -1, 1, 1)
+    weights = map_weights(layer, lambda some, part: np.rint(some * scales / units[:, part]).astype(np.int16))
     bias = layer.bias.astype(np.float64) - centre
     gain = layer.gain * sums.operand.scale if sums.operand and layer.gain is not None else zeros
     slope = zeros if layer.slope is None else layer.slope * 2**FRACTION_BITS
@@ -51,7 +50,7 @@ def round_layer(
     return FixedLayer(
         name=layer.name,
         geometry=layer.geometry,
-        weights=np.rint(weights, out=weights).astype(np.int16).reshape(layer.geometry.weight_shape),
+        weights=weights.reshape(layer.geometry.weight_shape),
         constants={name: np.rint(values).astype(np.int64) for name, values in constants.items()},
         function=layer.function,
         breakpoints=np.rint(table.values / scale[0]).astype(np.int16) if table else None,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnp.compiler.quantise.calibration import Calibration, Doubles, Interval
-from cnp.compiler.quantise.ranges import Ranges, channel_slice, grouped_weights, largest
+from cnp.compiler.quantise.ranges import Ranges, channel_slice, largest, map_weights
 from cnp.compiler.quantise.scales import HEADROOM, NEGLIGIBLE
 from cnp.graph.real import RealGraph, Reals
 
@@ -50,7 +50,8 @@ def _tolerated(graph: RealGraph, name: str, seen: Calibration) -> Doubles:
             continue
         peak = seen.arguments.get(layer, seen.results[layer]).peak
         peak = np.where(peak > 0, peak, np.inf).reshape(geometry.groups, -1, 1)
-        shares = (grouped_weights(layer) ** 2).sum(3) / peak**2
+        shares = map_weights(layer, lambda weights, _: (weights**2).sum(3))
+        shares /= peak**2
         part = channel_slice(geometry.source, geometry.source_channels)
         noise[part] = np.maximum(noise[part], shares.mean(1).ravel() * shares.shape[2])
     with np.errstate(divide="ignore"):

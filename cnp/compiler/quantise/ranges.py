@@ -1,7 +1,7 @@
 """What is settled about a tensor's channels, and what follows for the sums of a layer that reads them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from cnp.compiler.quantise.calibration import Doubles, Interval
 from cnp.graph.geometry import View
 from cnp.graph.real import RealLayer
 from cnp.microcode.arithmetic import ACCUMULATOR_BITS, ACTIVATION_BITS, GAIN_BITS, WEIGHT_BITS, Reduction
+
+WEIGHTS_AT_ONCE = 1 << 18
 
 
 def largest(bits: int) -> int:
@@ -62,11 +64,23 @@ def pooled_taps(layer: RealLayer) -> int:
     return math.prod(layer.geometry.kernel) if layer.geometry.reduction == Reduction.SUM else 1
 
 
-def grouped_weights(layer: RealLayer) -> Doubles:
-    """[groups, output channels, source channels, taps]"""
+def map_weights(layer: RealLayer, function: Callable[[Doubles, slice], np.ndarray]) -> np.ndarray:
+    """Applies `function` to a few output channels at a time, so that its temporaries stay small.
+
+    It gets their weights [groups, output channels, source channels, taps] and their place on the second axis,
+    along which its results are joined.
+    """
     channels, sources, *_ = layer.geometry.weight_shape
     groups = layer.geometry.groups
-    return layer.weights.reshape(groups, channels // groups, sources, -1).astype(np.float64)
+    weights = layer.weights.reshape(groups, channels // groups, sources, -1)
+    count = max(WEIGHTS_AT_ONCE // weights[:, 0].size, 1)
+    for first in range(0, weights.shape[1], count):
+        part = slice(first, first + count)
+        found = function(np.asarray(weights[:, part], np.float64), part)
+        if not first:
+            joined = np.empty((*weights.shape[:2], *found.shape[2:]), found.dtype)
+        joined[:, part] = found
+    return joined
 
 
 def analyse_sums(layer: RealLayer, tensors: Mapping[str, Ranges]) -> Sums | None:
@@ -83,17 +97,22 @@ def analyse_sums(layer: RealLayer, tensors: Mapping[str, Ranges]) -> Sums | None
         return values.reshape(geometry.groups, 1, -1)
 
     def total(matrices: Doubles, values: Doubles) -> Doubles:
-        return pooled_taps(layer) * (matrices * by_group(values)).sum(2).ravel()
+        return pooled_taps(layer) * (matrices * by_group(values)).sum(2)
 
-    weights = grouped_weights(layer)
-    sizes = np.abs(weights)
-    absolute, signed = sizes.sum(3), weights.sum(3)
     low, high = np.minimum(source.low, 0), np.maximum(source.high, 0)  # padding reads zero
-    centre = total(signed, (high + low) / 2) + layer.bias
-    radius = total(absolute, (high - low) / 2)
-    power = total(np.einsum("gost,gost->gos", weights, weights), source.usual**2)
-    step = total(absolute, source.scale)  # how far the sum moves when every integer moves by 1
-    finest = (sizes.max(3) * by_group(source.scale)).max(2).ravel() / largest(WEIGHT_BITS)
+
+    def measure(weights: Doubles, _: slice) -> Doubles:
+        sizes = np.abs(weights)
+        absolute = sizes.sum(3)
+        centre = total(weights.sum(3), (high + low) / 2)
+        radius = total(absolute, (high - low) / 2)
+        power = total(np.einsum("gost,gost->gos", weights, weights), source.usual**2)
+        step = total(absolute, source.scale)  # how far the sum moves when every integer moves by 1
+        finest = (sizes.max(3) * by_group(source.scale)).max(2) / largest(WEIGHT_BITS)
+        return np.stack([centre, radius, power, step, finest], axis=2)
+
+    centre, radius, power, step, finest = map_weights(layer, measure).reshape(geometry.channels, -1).T
+    centre += layer.bias
     if operand and layer.gain is not None:
         centre += layer.gain * (operand.high + operand.low) / 2
         radius += np.abs(layer.gain) * (operand.high - operand.low) / 2
