@@ -45,7 +45,5 @@ def _run_layer(layer: FixedLayer, tensors: Mapping[str, Activations]) -> int:
         return subsample(results, layer.geometry.subsample)
 
     # Sums have 48 bits and doubles hold 53, so BLAS is exact in whatever order it adds.
-    apply_layer(
-        layer.geometry, layer.weights.astype(np.float64), tensors, postprocess, np.iinfo(np.int16).min
-    )
+    apply_layer(layer.geometry, layer.weights, np.float64, tensors, postprocess, np.iinfo(np.int16).min)
     return count

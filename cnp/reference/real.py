@@ -65,7 +65,7 @@ def _run_layer(
             return merge_blocks(results, subsample.size, np.maximum)
         return merge_blocks(results, subsample.size, np.add) / merged
 
-    apply_layer(layer.geometry, layer.weights.astype(dtype, copy=False), tensors, postprocess, -np.inf)
+    apply_layer(layer.geometry, layer.weights, dtype, tensors, postprocess, -np.inf)
 
 
 def _apply(layer: RealLayer, arguments: Array, operand: Array | None) -> Array:

@@ -21,20 +21,25 @@ BAND_PIXELS = 256  # but with fewer positions than this, a matrix product waits 
 
 
 def apply_layer(
-    geometry: Geometry, weights: Array, tensors: Mapping[str, Array], postprocess: Postprocess, lowest: float
+    geometry: Geometry,
+    weights: Array,
+    dtype: DTypeLike,
+    tensors: Mapping[str, Array],
+    postprocess: Postprocess,
+    lowest: float,
 ) -> None:
-    """Fills the layer's part of its target. Sums take the type of `weights`; MAX pads with `lowest`."""
+    """Fills the layer's part of its target. Sums have the type `dtype`; MAX pads with `lowest`."""
     source, target = tensors[geometry.source.tensor], tensors[geometry.target.tensor]
     results = geometry.target.select(target, geometry.result_shape)
     operands = None
     if geometry.operand:
         shape = Shape(*geometry.size, geometry.channels)
         operands = geometry.operand.select(tensors[geometry.operand.tensor], shape)
-    reduce = _reducer(geometry, weights)
+    reduce = _reducer(geometry, weights, dtype)
     padding = lowest if geometry.reduction == Reduction.MAX else 0
     merged = geometry.subsample.size[0]
     for samples, rows in _bands(geometry, len(target)):
-        sums = reduce(_windows(source[samples], geometry, rows, padding, weights.dtype))
+        sums = reduce(_windows(source[samples], geometry, rows, padding, dtype))
         operand = None if operands is None else operands[samples, rows]
         results[samples, rows.start // merged : rows.stop // merged] = postprocess(sums, operand)
 
@@ -100,16 +105,17 @@ def _is_channelwise(geometry: Geometry) -> bool:
     return geometry.reduction != Reduction.CONVOLVE or (geometry.groups > 1 and geometry.depthwise)
 
 
-def _reducer(geometry: Geometry, weights: Array) -> Callable[[Array], Array]:
+def _reducer(geometry: Geometry, weights: Array, dtype: DTypeLike) -> Callable[[Array], Array]:
     """The function from windows to sums, with the weights laid out once for all the bands."""
+    weights = np.ascontiguousarray(weights.transpose(0, 2, 3, 1), dtype)  # source channels last
     if geometry.reduction != Reduction.CONVOLVE:
         pool = np.max if geometry.reduction == Reduction.MAX else np.sum
         return lambda windows: pool(windows, axis=(3, 4)) * weights.ravel()
     if _is_channelwise(geometry):
-        taps = np.ascontiguousarray(weights[:, 0].transpose(1, 2, 0))
+        taps = np.ascontiguousarray(weights[..., 0].transpose(1, 2, 0))
         return lambda windows: np.einsum("nyxijp,ijp->nyxp", windows, taps)
     groups = geometry.groups
-    matrices = weights.transpose(0, 2, 3, 1).reshape(groups, geometry.channels // groups, -1).swapaxes(1, 2)
+    matrices = weights.reshape(groups, geometry.channels // groups, -1).swapaxes(1, 2)
 
     def multiply(windows: Array) -> Array:
         grouped = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
