@@ -98,7 +98,9 @@ class Builder:
 
 
 def _filled(values: Any, shape: int | tuple[int, ...]) -> Array:
-    array = np.broadcast_to(np.asarray(values, np.float64), shape).copy()
+    """It may share the memory of `values`, so it is read-only."""
+    array = np.ascontiguousarray(np.broadcast_to(values, shape), np.float64)
+    array.flags.writeable = False
     if not np.isfinite(array).all():
         raise Refusal("Its constants must be finite.")
     return array

@@ -18,6 +18,8 @@ from cnp.graph.boundary import Array
 from cnp.graph.geometry import Shape, View
 from cnp.microcode.arithmetic import Reduction
 
+CHANNELS_AT_ONCE = 128  # of a dense layer, so that its matrix is not copied whole
+
 
 def matmul(builder: Builder, x: Value, matrix: Array) -> Value:
     """x @ matrix, for a matrix of two axes."""
@@ -28,7 +30,8 @@ def matmul(builder: Builder, x: Value, matrix: Array) -> Value:
     if [each.side for each in axis_map.factors if each.axis == last] != [CHANNELS]:
         axis_map = AxisMap.of(x, channels=last)
     groups = axis_map.grid.channels // len(matrix)  # other axes may lie along the channels too
-    grid = _mix_channels(builder, x.move(axis_map.to_grid), np.tile(matrix.T, (groups, 1)), groups)
+    weights = np.broadcast_to(matrix.T, (groups, *matrix.T.shape)).reshape(groups * channels, -1)
+    grid = _mix_channels(builder, x.move(axis_map.to_grid), weights, groups)
     return grid.move(axis_map.resized([last], channels).from_grid)
 
 
@@ -51,9 +54,11 @@ def _dense(builder: Builder, vector: Value, matrix: Array) -> Value:
         inside = owners == owner
         box = Box.around(builder, *(each[inside] for each in maps))
         geometry = box.window(View(builder.tensor(Shape(1, 1, channels))), channels)
-        weights = np.zeros((*box.shape, channels))
-        np.add.at(weights, box.places, matrix[inside])
-        builder.emit(geometry, weights.transpose(3, 2, 0, 1))
+        weights = np.zeros(geometry.weight_shape)
+        for first in range(0, channels, CHANNELS_AT_ONCE):
+            some = slice(first, first + CHANNELS_AT_ONCE)
+            np.add.at(weights[some].transpose(2, 3, 1, 0), box.places, matrix[inside, some])
+        builder.emit(geometry, weights)
         parts.append(builder.whole(geometry.target.tensor))
     return reduce(partial(add, builder), parts) if parts else Value.zeros([channels])
 

@@ -138,15 +138,15 @@ def _fold_into_readers(wiring: Wiring, rank: Rank) -> None:
 def _after_affine(wiring: Wiring, affine: RealLayer, layer: RealLayer) -> RealLayer | None:
     geometry, tensor = layer.geometry, affine.geometry.target.tensor
     if geometry.source.tensor == tensor:
-        read = np.arange(geometry.source_channels).reshape(geometry.groups, -1)
+        read = np.arange(geometry.source_channels).reshape(geometry.groups, 1, -1, 1, 1)
         read += geometry.source.first_channel
-        channels = np.repeat(read, geometry.channels // geometry.groups, axis=0)[:, :, None, None]
-        scale, offset = affine.weights.ravel()[channels], affine.bias[channels]
+        scale, offset = affine.weights.ravel()[read], affine.bias[read]
         if geometry.reduction == Reduction.MAX or (offset.any() and _pads(wiring, geometry)):
             return None
         count = np.prod(geometry.kernel) if geometry.reduction == Reduction.SUM else 1
-        bias = layer.bias + count * (layer.weights * offset).sum(axis=(1, 2, 3))
-        layer = replace(layer, weights=layer.weights * scale, bias=bias)
+        grouped = layer.weights.reshape(geometry.groups, -1, *layer.weights.shape[1:])
+        bias = layer.bias + count * (grouped * offset).sum(axis=(2, 3, 4)).ravel()
+        layer = replace(layer, weights=(grouped * scale).reshape(layer.weights.shape), bias=bias)
         layer = with_geometry(layer, source=through(affine.geometry.source, geometry.source))
     if geometry.operand and geometry.operand.tensor == tensor:
         if layer.function in _BY_OPERAND or layer.gain is None:

@@ -105,7 +105,7 @@ def _then_affine(layer: RealLayer, scale: Array, offset: Array) -> RealLayer | N
 def _with_argument(layer: RealLayer, scale: Array, offset: Array) -> RealLayer:
     return replace(
         layer,
-        weights=layer.weights * scale[:, None, None, None],
+        weights=layer.weights if (scale == 1).all() else layer.weights * scale[:, None, None, None],
         bias=layer.bias * scale + offset,
         gain=None if layer.gain is None else layer.gain * scale,
     )
