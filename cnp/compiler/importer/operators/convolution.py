@@ -51,13 +51,13 @@ def convolution(builder: Builder, node: Node, x: Value, weights: Array, bias: Ar
 def conv_transpose(builder: Builder, node: Node, x: Value) -> Value:
     """One convolution for each phase of the stride, so no zero is multiplied."""
     images, groups, channels = Images(x), node.get("group", 1), node.result_shape[1]
-    weights, bias = images.kernels(node.reals(1)), np.broadcast_to(node.reals(2, 0), channels)
+    weights, bias = images.kernels(node.setting(1)), np.broadcast_to(node.reals(2, 0), channels)
     grouped = weights.reshape(groups, -1, *weights.shape[1:])
     weights = grouped.swapaxes(1, 2).reshape(channels, -1, *weights.shape[2:])
     axes = zip(window_axes(node), _cropped_before(node), node.result_shape[2:], strict=True)
     phases = [list(_phases(*axis[1:], before, length)) for axis, before, length in axes]
     phases = list(images.sides(phases, [(0, 1, [0], Slide(1))]))
-    bordered = np.pad(weights, [(0, 0), (0, 0), (0, 1), (0, 1)])  # tap -1 is zero
+    weights = np.pad(weights, [(0, 0), (0, 0), (0, 1), (0, 1)])  # tap -1 is zero
     shape = Shape(*images.sides(node.result_shape[2:], 1), channels)
 
     def upsample(grid: Value) -> Value:
@@ -65,7 +65,7 @@ def conv_transpose(builder: Builder, node: Node, x: Value) -> Value:
         result = builder.whole(tensor)
         for (top, down, row_taps, rows), (left, across, column_taps, columns) in product(*phases):
             target = View(tensor, 0, (top, left), (down, across))
-            kernels = bordered[:, :, row_taps][..., column_taps]
+            kernels = weights[:, :, row_taps][..., column_taps]
             result = convolve(builder, grid, kernels, bias, (rows, columns), groups, target)
         return result
 
