@@ -70,6 +70,7 @@ def import_model(
         require_room(node.outputs[0].size, f"the result of {node}")
     soften_masks(network, samples)
     graph, boundary = lower(network, device, host)
+    del network, device, host  # they hold a copy of the weights
     validated(graph, "lower")
     for each in REAL_PASSES:
         graph = validated(each(graph), each.__name__)
