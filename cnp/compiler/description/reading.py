@@ -11,8 +11,6 @@ from typing import Any
 import onnx
 
 from cnp.compiler.description import schema
-from cnp.compiler.description.builder import Builder
-from cnp.compiler.description.layers import add_layer
 from cnp.compiler.description.schema import DescriptionError, KeyMistake
 from cnp.compiler.description.weights import SeededWeights, StoredWeights, Weights
 from cnp.data.classes import read_classes
@@ -31,6 +29,10 @@ class Description:
 
 def read_description(path: str | PathLike[str]) -> Description:
     """The files that it names are relative to its own folder."""
+    # These load onnx_ir, which takes half a second that an ONNX file need not wait.
+    from cnp.compiler.description.builder import Builder
+    from cnp.compiler.description.layers import add_layer
+
     path = Path(path)
     with _within(str(path)):
         document = schema.validate(schema.Document, _parse(path))
@@ -47,7 +49,8 @@ def read_description(path: str | PathLike[str]) -> Description:
                 names.add(builder.layer)
         weights.check_all_taken()
         preprocessing = _preprocessing(document.preprocessing, source.planes)
-        return Description(builder.model(), preprocessing, _classes(document.classes, path.parent, builder))
+        classes = _classes(document.classes, path.parent, builder.shape[0])
+        return Description(builder.model(), preprocessing, classes)
 
 
 @contextmanager
@@ -91,7 +94,7 @@ def _preprocessing(keys: dict[str, Any] | None, channels: int) -> Preprocessing 
     return preprocessing
 
 
-def _classes(given: object, folder: Path, builder: Builder) -> tuple[str, ...]:
+def _classes(given: object, folder: Path, channels: int) -> tuple[str, ...]:
     if given is None:
         return ()
     if isinstance(given, str):
@@ -100,8 +103,6 @@ def _classes(given: object, folder: Path, builder: Builder) -> tuple[str, ...]:
         names = tuple(map(str, given))
     else:
         raise KeyMistake("classes", "must be a list of names, or the path of a file with one on each line")
-    if len(names) != builder.shape[0]:
-        raise KeyMistake(
-            "classes", f"has {len(names)} names, and the last layer has {builder.shape[0]} channels"
-        )
+    if len(names) != channels:
+        raise KeyMistake("classes", f"has {len(names)} names, and the last layer has {channels} channels")
     return names
