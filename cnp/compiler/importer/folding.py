@@ -158,7 +158,7 @@ class _Walk:
 
 
 def _plain_constant(node: Node) -> Array | None:
-    """The commonest constants, and those that need only a shape."""
+    """The commonest constants, and those that need only a shape. One that repeats takes no memory."""
     if node.kind == "Constant" and "value" in node.attributes:
         return numpy_helper.to_array(node.get("value"))
     first = node.input(0)
@@ -171,6 +171,10 @@ def _plain_constant(node: Node) -> Array | None:
             return np.array(first.size, np.int64)
         case "Identity":
             return first.constant
+        case "ConstantOfShape" if first.constant is not None and "value" in node.attributes:
+            return np.broadcast_to(numpy_helper.to_array(node.get("value")).reshape(()), node.integers(0))
+        case "Expand" if first.constant is not None and not node.computed:
+            return np.broadcast_to(first.constant, np.broadcast_shapes(first.shape, tuple(node.integers(1))))
     return None
 
 
