@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cnp.compiler.mapping.counters import MOST_KERNEL_ROWS
 from cnp.compiler.rewrite.copies import add_tensor, copying
 from cnp.graph.fixed import FixedGraph
 from cnp.graph.geometry import Geometry, Shape, View
@@ -15,13 +16,25 @@ from cnp.microcode.machine import Machine
 SMALL_SHARE = 8  # a tensor that fits the scratchpad this many times is held whole at no risk
 
 
+def _may_be_cut(geometry: Geometry, machine: Machine) -> bool:
+    """A large window is summed in parts, and the operand is then far from the last."""
+    sides = zip(
+        geometry.subsample.size, geometry.source.step, geometry.kernel, geometry.dilation, strict=True
+    )
+    rows, columns = ((merged - 1) * step + (taps - 1) * gap + 1 for merged, step, taps, gap in sides)
+    channels = max(geometry.source_channels, geometry.channels)
+    words = rows * columns * (min(channels, machine.banks) if geometry.depthwise else channels)
+    return rows > MOST_KERNEL_ROWS or words > machine.scratchpad_words // 2
+
+
 def _is_far(geometry: Geometry, operand: View, machine: Machine, shape: Shape) -> bool:
     source = geometry.source
     if operand.tensor != source.tensor or np.prod(shape) * SMALL_SHARE <= machine.scratchpad_words:
         return False
     offsets = np.subtract(operand.origin, source.origin)
     in_window = ((offsets >= 0) & (offsets < np.multiply(geometry.kernel, geometry.dilation))).all()
-    return not (in_window and operand.step == source.step and operand.first_channel == source.first_channel)
+    follows = operand.step == source.step and operand.first_channel == source.first_channel
+    return not (in_window and follows) or _may_be_cut(geometry, machine)
 
 
 def separate_operands(graph: FixedGraph, machine: Machine) -> FixedGraph:

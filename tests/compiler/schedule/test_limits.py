@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cnp.compiler.passes import plan, schedule
+from cnp.graph.geometry import View
 from cnp.microcode.arithmetic import Function, Reduction
 from cnp.microcode.commands import LAYER
 from cnp.microcode.machine import Machine
@@ -39,11 +40,28 @@ def graph_of(outline):
     return replace(maker.graph, outputs=made[1:])
 
 
+def failure(graph):
+    rng = np.random.default_rng(0)
+    inputs = {name: random_activations(graph.tensors[name], rng) for name in graph.inputs}
+    return Trial(graph, schedule(graph, CRAMPED), CRAMPED, inputs).judge("").failure
+
+
 @pytest.mark.parametrize("name", OUTLINES)
 def test_a_layer_beyond_a_counter_is_exact(name):
-    graph, rng = graph_of(OUTLINES[name]), np.random.default_rng(0)
-    inputs = {name: random_activations(graph.tensors[name], rng) for name in graph.inputs}
-    assert Trial(graph, schedule(graph, CRAMPED), CRAMPED, inputs).judge(name).failure == ""
+    assert failure(graph_of(OUTLINES[name])) == ""
+
+
+@pytest.mark.parametrize(
+    "outline",
+    [Outline(Side(2, 2, dilation=3000), Side(2), 4, 4), Outline(Side(), Side(), 10_000, 4)],
+    ids=["by rows", "by channels"],
+)
+def test_a_sum_in_parts_may_take_its_operand_from_its_own_source(outline):
+    graph = graph_of(outline)
+    (layer,) = graph.layers
+    geometry = replace(layer.geometry, operand=View(layer.geometry.source.tensor))
+    constants = layer.constants | {"gain": 1 << layer.constants["shift"] - 1}
+    assert failure(replace(graph, layers=[replace(layer, geometry=geometry, constants=constants)])) == ""
 
 
 def test_lanes_write_no_farther_apart_than_a_command_can_say():
