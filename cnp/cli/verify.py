@@ -42,12 +42,13 @@ def main(options: Namespace) -> None:
             results = [case.run_on(board.load(case.program)) for case in shown]
     else:
         results = _simulate(options, samples, networks, facts)
+    ran = [result for result in results if not result.refused]
     facts["RTL"] = (
-        f"equals the reference on {_passed(results)} {'samples' if samples else 'random networks'}, "
+        f"equals the reference on {_passed(ran)} {'samples' if samples else 'random networks'}, "
         f"in {sum(result.cycles for result in results):,} cycles"
     )
-    if refused := sum(result.refused for result in results):
-        facts["Refused"] = f"{refused:,} of those, rightly, as past a stated limit"
+    if refused := len(results) - len(ran):
+        facts["Refused"] = f"{refused:,} more, rightly: a max pool's window is beyond the machine"
     if baseline:
         results = [baseline.judge(result, options.tolerance or 0) for result in results]
         facts["Baseline"] = (
