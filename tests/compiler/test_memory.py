@@ -14,15 +14,15 @@ from cnp.microcode.errors import CnpError
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.normal(size=(2, 1, 4, 512, 512)).astype(np.float32)
-HUGE = 1 << 20  # no computer holds its square, so anything but a refusal from the shapes fails otherwise
+HUGE = 1 << 25  # its square is beyond any address space, so only a refusal from the shapes can pass
 SHAPE = f"shape = Constant<value_ints = [1, 4, {HUGE}, {HUGE}]>()  mean = GlobalAveragePool(x)"
 TOO_LARGE = {
     "Pad": f"pads = Constant<value_ints = [0, 0, 0, 0, 0, 0, {HUGE}, {HUGE}]>()  big = Pad(x, pads)",
     "Resize": f"{SHAPE}  big = Resize(x, , , shape)",
-    "Tile": "repeats = Constant<value_ints = [1, 1, 2048, 2048]>()  big = Tile(x, repeats)",
+    "Tile": "repeats = Constant<value_ints = [1, 1, 65536, 65536]>()  big = Tile(x, repeats)",
     "Expand": f"{SHAPE}  big = Expand(mean, shape)",
-    "ConvTranspose": "big = ConvTranspose<strides = [2048, 2048]>(x, w)",
-    "wide Conv": "big = Conv(x, wide)",
+    "ConvTranspose": "big = ConvTranspose<strides = [65536, 65536]>(x, w)",
+    "wide Conv": "big = Conv<pads = [0, 0, 65536, 65536]>(x, wide)",
     "filled constant": f"{SHAPE}  one = ConstantOfShape<value = float[1] {{1}}>(shape)  big = Add(mean, one)",
     "expanded constant": f"{SHAPE}  one = Constant<value_float = 1.0>()  ones = Expand(one, shape)"
     "  big = Add(mean, ones)",
@@ -41,7 +41,7 @@ def model(body, side, **shapes):
 @pytest.mark.parametrize("name", TOO_LARGE)
 def test_an_inner_tensor_beyond_the_dram_is_refused_from_its_shape(name):
     body = f"{TOO_LARGE[name]}  y = GlobalMaxPool(big)"
-    network = model(body, 512, w=(4, 4, 1, 1), wide=(HUGE, 4, 1, 1))
+    network = model(body, 512, w=(4, 4, 1, 1), wide=(1 << 16, 4, 1, 1))
     with pytest.raises(CnpError, match=r"the result of \w+ 'big' needs at least .* MiB of DRAM"):
         compile_model(network, IMAGES[:, 0], load_target())
 
