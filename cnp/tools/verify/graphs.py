@@ -19,6 +19,8 @@ LIVELY = 0.25  # of a tensor's values change with the inputs
 
 
 class GraphMaker(RandomGenerator):
+    operand_chance = 0.25  # for a function that needs none
+
     def __init__(self, seed: int, size: int) -> None:
         super().__init__(seed)
         self.size = size
@@ -135,7 +137,7 @@ class GraphMaker(RandomGenerator):
     def layer(self, geometry: Geometry, earlier: list[str], function: Function | None = None) -> None:
         if function is None:
             function = self.pick(*[Function.IDENTITY] * 4, Function.TABLE, *Function)
-        if function in (Function.PRODUCT, Function.QUOTIENT) or self.chance(0.25):
+        if function in (Function.PRODUCT, Function.QUOTIENT) or self.chance(self.operand_chance):
             geometry = replace(geometry, operand=self.operand(geometry, earlier))
         weights = self.weights(geometry)
         breakpoints = (

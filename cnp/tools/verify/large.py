@@ -27,10 +27,12 @@ class LargeMaker(GraphMaker):
         super().__init__(seed, 0)
         self.machine = machine
         self.samples: list[dict[str, Activations]] = [{}, {}]  # every tensor, for two inputs
-        self.sparse = False
+        self.sparse = self.dense = False
 
     def weights(self, geometry: Geometry) -> Activations:
         weights = super().weights(geometry)
+        if self.dense:
+            weights = self.rng.integers(-32768, 32768, weights.shape, np.int16) | 1
         if self.sparse:
             weights[:, 0] |= 1
             weights[:, 1:] = 0
@@ -95,8 +97,9 @@ class LargeMaker(GraphMaker):
         inputs, channels = (self.pick(1, 2, 3, self.between(1, 20)) for _ in range(2))
         return Outline(side(), side(), inputs, channels, self.chance(0.2), reduction)
 
-    def kinds(self) -> dict[str, Callable[[int], None]]:
+    def kinds(self, plain: bool = False) -> dict[str, Callable[[int], None]]:
         """By what each strains. Each takes 0 or 1: how far past its limit to go."""
+        at_limit = self.plainly_at_limit if plain else self.at_limit
         return {
             "deep CACHE_BYTES": self.deep,
             "wide": self.wide,
@@ -105,8 +108,24 @@ class LargeMaker(GraphMaker):
             "constants": self.constants_at_their_ends,
             "QUEUE_DEPTH": partial(self.concatenation, max(QUEUE_DEPTH, FARTHEST_WAIT)),
             "concatenation": partial(self.concatenation, 128),
-            **{limit.names: partial(self.at_limit, limit) for limit in limits(self.machine)},
+            **{limit.names: partial(at_limit, limit) for limit in limits(self.machine)},
         }
+
+    def plainly_at_limit(self, limit: Limit, past: int) -> None:
+        """Nothing else in it leads the scheduler to cut the layer, so its commands do reach the limit."""
+        outline = limit.meet(Outline(Side(), Side(), 4, 8), limit.most + past)
+        self.operand_chance, self.dense = 0, True
+        shape = outline.source
+        made = [self.given(shape._replace(channels=1) if limit.on_chip else shape)]
+        if limit.on_chip:
+            self.stack(self.same(made[0], shape.channels), made, Function.IDENTITY)
+        self.sparse = outline.sparse
+        self.stack(outline, made, Function.IDENTITY)
+        self.sparse = False
+        if limit.on_chip:  # one window over it all, which no tile can serve
+            *sides, channels = self.graph.tensors[made[-1]].shape
+            rows, columns = (Side(taps=n) for n in sides)
+            self.stack(Outline(rows, columns, channels, 2), made, Function.IDENTITY)
 
     def at_limit(self, limit: Limit, past: int) -> None:
         """One layer at the limit, perhaps at a second too, and perhaps between two that it can fuse with."""
@@ -193,11 +212,10 @@ class LargeMaker(GraphMaker):
 
 
 def large_graph(seed: int, machine: Machine) -> FixedGraph:
-    """Seeds go through the kinds in turn: first at each limit, and in the next round one past it."""
+    """Seeds go through the kinds in rounds: at each limit, then one past it. Two plain rounds come first."""
     maker = LargeMaker(seed, machine)
-    kinds = list(maker.kinds().values())
-    turn, kind = divmod(seed, len(kinds))
-    kinds[kind](turn % 2)
+    turn, kind = divmod(seed, len(maker.kinds()))
+    list(maker.kinds(plain=turn < 2).values())[kind](turn % 2)
     graph = maker.graph
     read = {name for layer in graph.layers for name in layer.geometry.reads}
     written = dict.fromkeys(layer.geometry.target.tensor for layer in graph.layers)

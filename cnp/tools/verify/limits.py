@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from cnp.compiler.mapping.counters import MOST_ROWS
 from cnp.graph.fixed import FixedGraph
 from cnp.graph.geometry import Shape
 from cnp.microcode import datapath
@@ -85,6 +86,7 @@ class Limit(NamedTuple):
     names: str  # of the fields and buffers that it strains
     most: int
     meet: Callable[[Outline, int], Outline]  # takes `most`, or one more
+    on_chip: bool = False  # only a layer between two others reaches it
 
 
 def _most(record: Record, field: str) -> int:
@@ -103,19 +105,30 @@ def limits(machine: Machine) -> list[Limit]:
     def wide(outline: Outline) -> Outline:
         return replace(outline, inputs=WIDE_READ, unread=0)
 
+    def tall(outline: Outline, rows: int) -> Outline:
+        return replace(outline, inputs=1, channels=1).down(results=rows, merged=1, stride=1, taps=1)
+
+    def broad_halo(outline: Outline, columns: int) -> Outline:
+        return wide(outline).across(taps=2, dilation=columns, results=words // WIDE_READ)
+
+    def tall_halo(outline: Outline, rows: int) -> Outline:
+        return wide(outline).down(taps=2, dilation=rows, results=words // WIDE_READ)
+
     return [
         Limit(
             "tile.rows layer.target_row_step layer.operand_row_step",
             _most(TILE, "rows"),
             lambda o, n: o.down(results=n, merged=1),
+            on_chip=True,
         ),
         Limit(
             "tile.columns layer.target_column_step layer.operand_column_step",
             _most(TILE, "columns"),
             lambda o, n: o.across(results=n, merged=1),
+            on_chip=True,
         ),
-        Limit("tile.height", height, lambda o, n: o.down(results=n, merged=1, stride=1, taps=1)),
-        Limit("tile.height halved", height // 2, lambda o, n: o.down(results=n, merged=1, stride=1, taps=1)),
+        Limit("tile.height", height, tall),
+        Limit("tile.height MOST_ROWS", MOST_ROWS, tall, on_chip=True),
         Limit("tile.top", -TILE["top"].values[0], lambda o, n: o.down(before=n, stride=n // 15, results=18)),
         Limit("tile.top below", _most(TILE, "top"), lambda o, n: o.down(after=n, stride=n // 15, results=18)),
         Limit(
@@ -133,8 +146,8 @@ def limits(machine: Machine) -> list[Limit]:
             _most(PASS, "left") // WIDE_READ,
             lambda o, n: wide(o).across(taps=3, dilation=n, before=n, after=n),
         ),
-        Limit("tile.quiet_rows", halo, lambda o, n: o.down(taps=2, dilation=n, results=words // 16)),
-        Limit("tile.quiet_columns", halo, lambda o, n: o.across(taps=2, dilation=n, results=words // 16)),
+        Limit("tile.quiet_rows", halo, tall_halo, on_chip=True),
+        Limit("tile.quiet_columns", halo, broad_halo, on_chip=True),
         Limit(
             "tile.weights tile.beats",
             math.isqrt(_most(TILE, "beats") // 4) + 1,
@@ -152,7 +165,7 @@ def limits(machine: Machine) -> list[Limit]:
         Limit(
             "layer.read_rows layer.read_step",
             _most(LAYER, "read_rows"),
-            lambda o, n: o.down(dilation=n, taps=2),
+            lambda o, n: o.down(dilation=n, taps=2, results=64),
         ),
         Limit("pass.top", _most(PASS, "top"), lambda o, n: o.down(taps=n + 1, dilation=1)),
         Limit("layer.fold_rows", _most(LAYER, "fold_rows"), lambda o, n: pool(o).down(taps=n)),
@@ -166,20 +179,25 @@ def limits(machine: Machine) -> list[Limit]:
             "layer.target_lane_skip layer.target_group_step",
             _most(LAYER, "target_lane_skip") * machine.banks + 1,
             lambda o, n: Outline(Side(), Side(n - 2 * WIDE_READ + 1, 2 * WIDE_READ), 2, 1, sparse=True),
+            on_chip=True,
         ),
         Limit(
             "transfer.runs transfer.run_step transfer.dram_run_step",
             _most(TRANSFER, "runs"),
-            lambda o, n: replace(o, unread=1).across(results=n, merged=1, stride=1, taps=1),
+            lambda o, n: replace(o, unread=1).across(results=1, merged=1, taps=2, dilation=n - 1),
         ),
         Limit(
             "transfer.dram transfer.sheets transfer.sheet_step transfer.dram_sheet_step",
             _most(TRANSFER, "sheets"),
-            lambda o, n: replace(o, unread=1).down(results=n, merged=1, stride=1, taps=1),
+            lambda o, n: (
+                replace(o, unread=1)
+                .down(results=1, merged=1, taps=2, dilation=n - 1)
+                .across(taps=2, after=-1)
+            ),
         ),
         Limit("pass.groups", _most(PASS, "groups"), lambda o, n: o.dense(o.inputs, n * lanes)),
         Limit("pass.lanes", lanes, lambda o, n: o.dense(o.inputs, n)),
-        Limit("pass.taps", datapath.TAPS, lambda o, n: o.dense(n, o.channels)),
+        Limit("pass.taps", datapath.SIDE, lambda o, n: o.dense(1, o.channels).down(taps=n).across(taps=n)),
         Limit(
             "pass.advance WEIGHT_BUFFER_DEPTH",
             datapath.WEIGHT_BUFFER_DEPTH,
