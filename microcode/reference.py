@@ -36,6 +36,21 @@ Each pass is a `pass` record and, if it is fresh, an entry for each kernel set: 
 taps in use, tap by tap and convolver by convolver, padded to a bus beat, and in a last pass a `channel`
 record for each lane.
 `WIDE_TAPS` and `NARROW_TAPS` in `microcode/datapath.py` say which word each tap sees.
+
+## The stack
+
+Building a micro-program, compiled or written by hand, adds up the C compiler's frames along every chain
+of calls. A tail call gives up its frame, and a call through a pointer may reach any function whose address
+is taken.
+
+| Refused, with the functions named | Cure |
+|---|---|
+| A chain of over {commands.STACK_BYTES} bytes | Smaller arrays, or shorter functions marked `noinline` |
+| Recursion | A loop |
+| An array of variable length, `alloca`, or a function in assembly | C, with arrays of constant length |
+
+Inline assembly that moves the stack pointer is not counted. The compiler's own programs fit at any length:
+each function has a bounded number of variables, and ends with a tail call to the next.
 """
 REGISTERS = "## Registers\n\nAll have 32 bits. Other addresses get DECERR. START clears the counters.\n"
 FAULTS = "## Faults\n\nThe first ends the run: open bursts finish, writing nothing more, and DONE is set.\n"
