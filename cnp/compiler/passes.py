@@ -70,8 +70,8 @@ def import_model(
         require_room(node.outputs[0].size, f"the result of {node}")
     soften_masks(network, samples)
     graph, boundary = lower(network, device, host)
-    del network, device, host  # they hold a copy of the weights
     validated(graph, "lower")
+    del network, device, host  # they hold a copy of the weights
     for each in REAL_PASSES:
         graph = validated(each(graph), each.__name__)
     return graph, boundary
