@@ -14,13 +14,13 @@ test: $(INSTALLED)
 slow: $(INSTALLED)
 	$(BIN)/pytest -m slow --numprocesses auto --dist loadfile
 
-# 2,000 small random networks, 500 on each target, and 284 of real size.
+# 2,000 small random networks, 500 on each target, and 294 of real size.
 regression: $(INSTALLED)
 	$(BIN)/cnp verify --networks 500 --seed 1000 --target tests/tools/verify/targets/three.toml
 	$(BIN)/cnp verify --networks 500 --seed 2000 --target tests/tools/verify/targets/one.toml
 	$(BIN)/cnp verify --networks 500 --seed 3000 --target tests/tools/verify/targets/four.toml
 	$(BIN)/cnp verify --networks 500 --seed 4000 --target tests/tools/verify/targets/eight.toml
-	$(BIN)/cnp verify --real-size
+	$(BIN)/cnp verify --real-size --networks 210
 	$(BIN)/cnp verify --real-size --networks 84 --seed 210 --target tests/tools/verify/targets/three.toml
 
 faults: $(INSTALLED)
