@@ -75,6 +75,7 @@ def import_model(
     floors = soften_masks(network, samples)
     graph, boundary = lower(network, device, host, feedback)
     validated(graph, "lower")
+    del network, device, host  # they hold a copy of the weights
     for each in REAL_PASSES:
         graph = validated(each(graph), each.__name__)
     feeds = [replace(feed, floor=floors.get(feed.port.name)) for feed in boundary.feeds]
