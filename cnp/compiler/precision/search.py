@@ -101,7 +101,7 @@ def _with_terms(plain: Attempt) -> Attempt:
             break
         best = _better(best, latest)
         idle = 0 if best is latest else idle + 1
-        if best.accuracy.decibels >= ENOUGH_DB or idle == PATIENCE:
+        if best.accuracy.decibels >= ENOUGH_DB or idle == (1 if best.accuracy.good else PATIENCE):
             break
     return best
 

@@ -187,16 +187,17 @@ def _spread(total: int, graph: RealGraph, work: float, least: int) -> list[int]:
 
 
 def _normalises(graph: RealGraph) -> bool:
-    """Whether it divides by a root. It then magnifies a faint input, and the input's rounding with it."""
-    roots = set()
+    """Whether it divides many values by one root. It then magnifies a faint input, and its rounding too."""
+    roots: dict[str, int] = {}  # how many each tensor holds
     for layer in graph.layers:
-        geometry = layer.geometry
-        if layer.function == Function.QUOTIENT and geometry.operand and geometry.operand.tensor in roots:
+        geometry, count = layer.geometry, math.prod(layer.geometry.result_shape)
+        divisor = geometry.operand.tensor if layer.function == Function.QUOTIENT and geometry.operand else ""
+        if roots.get(divisor, count) < count:
             return True
-        if layer.function == Function.ROOT or (
-            geometry.source.tensor in roots and layer.weights[0].size == 1
-        ):
-            roots.add(geometry.target.tensor)
+        if layer.function == Function.ROOT:
+            roots[geometry.target.tensor] = count
+        elif geometry.source.tensor in roots and layer.weights[0].size == 1:
+            roots[geometry.target.tensor] = roots[geometry.source.tensor]
     return False
 
 

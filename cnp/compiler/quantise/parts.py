@@ -15,6 +15,7 @@ from cnp.graph.fixed import FixedGraph, FixedLayer
 from cnp.microcode.arithmetic import ACTIVATION_BITS, Function
 
 FLOOR_SHARE = {16: 1 / 256, 8: 1 / 8}  # of a channel's full scale, by the bits that are judged
+FEW_SUMS, MANY_SUMS = 32, 256
 STRAIGHT_SEGMENTS = 16  # near a table's steepest slope; a curve with fewer keeps growing, as Exp does
 
 
@@ -24,13 +25,13 @@ class Parts(NamedTuple):
     numbers: NDArray[np.intp]  # each element's part, flattened
     names: list[tuple[str, int]]  # the layer, and its channel
     floors: Doubles  # the least size to judge it by, if its own size means nothing
-    squashed: NDArray[np.bool_]  # so it is with a dead ReLU, or the score of an absent class
+    shares: Doubles  # of its floor that always counts: all of it for a dead ReLU, or an absent class's score
 
 
 def result_parts(graph: FixedGraph, boundary: Boundary, bits: int) -> dict[str, Parts]:
     numbers = {name: np.zeros(graph.tensors[name].shape, np.intp) for name in graph.outputs}
     names: list[tuple[str, int]] = []
-    floors, squashed, squashed_tensors = [], [], set[str]()
+    floors, shares, squashed_tensors = [], [], set[str]()
     for layer in graph.layers:
         view, shape = layer.geometry.target, layer.geometry.result_shape
         inherits = squashed_tensors.intersection(layer.geometry.reads) and _keeps_channels_apart(layer)
@@ -40,10 +41,19 @@ def result_parts(graph: FixedGraph, boundary: Boundary, bits: int) -> dict[str, 
             tensor = graph.tensors[view.tensor]
             view.select(numbers[view.tensor], shape)[:] = len(names) + np.arange(shape.channels)
             names += [(layer.name, channel) for channel in range(shape.channels)]
-            floors += [*tensor.scale[view.first_channel :][: shape.channels] * largest(tensor.bits)]
-            squashed += [squashes] * shape.channels
-    shared = (names, np.array(floors) * FLOOR_SHARE[bits], np.array(squashed))
+            ranges = tensor.scale[view.first_channel :][: shape.channels] * largest(tensor.bits)
+            if inherits and shape.channels >= FEW_SUMS:  # of many gated cells, one is shut in all the samples
+                ranges = np.maximum(ranges, np.median(ranges))
+            floors += [*ranges]
+            shares += [1.0 if squashes else _by_chance(layer)] * shape.channels
+    shared = (names, np.array(floors) * FLOOR_SHARE[bits], np.array(shares))
     return {each.port.name: Parts(each.elements(numbers).ravel(), *shared) for each in boundary.results}
+
+
+def _by_chance(layer: FixedLayer) -> float:
+    """Of many sums, such as a thousand classes' scores, one is near zero in all the samples."""
+    count = layer.geometry.channels
+    return min(count / MANY_SUMS, 1.0) * (count >= FEW_SUMS and layer.function == Function.IDENTITY)
 
 
 def _keeps_channels_apart(layer: FixedLayer) -> bool:

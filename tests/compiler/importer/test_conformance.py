@@ -12,6 +12,7 @@ from onnx.backend.test.case.node import collect_testcases
 from cnp.compiler.importer import ModelError, UnsupportedModel
 from cnp.compiler.importer.operators import RULES
 from cnp.compiler.passes import quantise_model
+from cnp.compiler.quantise.accuracy import run_fixed
 from cnp.compiler.quantise.accuracy_check import AccuracyError
 from cnp.microcode.errors import CnpError
 
@@ -69,11 +70,26 @@ def outcome(imported, case):
         return "Calibration data must not be constant."
     for want, got in zip(outputs, results.values(), strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        want, rounding = want.astype(float), 1 if got.dtype.kind in "iu" else 1e-6
-        if not np.abs(got - want).max() <= max(rounding, TOLERANCE * np.abs(want).max()):
-            with pytest.raises(AccuracyError):
-                quantise_model(model, network.graph, network.boundary, [sample], 16).accuracy.require_usable()
-            return "Fixed point must come close to the model on the calibration data."
+        if not is_close(got, want):
+            return with_more_precision(model, network, sample, outputs)
+    return "passed"
+
+
+def is_close(got, want):
+    want, rounding = want.astype(float), 1 if got.dtype.kind in "iu" else 1e-6
+    return np.abs(got - want).max() <= max(rounding, TOLERANCE * np.abs(want).max())
+
+
+def with_more_precision(model, network, sample, outputs):
+    graph, boundary, accuracy, _ = quantise_model(model, network.graph, network.boundary, [sample], 16)
+    try:
+        accuracy.require_usable()
+    except AccuracyError:
+        return "Fixed point must come close to the model on the calibration data."
+    ((results,), _) = run_fixed(graph, boundary, [sample])
+    assert all(
+        is_close(results[port.name], want) for port, want in zip(boundary.outputs, outputs, strict=True)
+    )
     return "passed"
 
 

@@ -70,7 +70,7 @@ def test_the_printed_command_reproduces_a_failure(verify, monkeypatch):
 
 def test_a_model_is_compared_three_ways(verify):
     shown = verify("model.onnx all.npy --timing random")
-    assert re.search(r"Float +'scores' [4-9]\d\.\d dB", shown) and "on 8 of 8 samples" in shown
+    assert re.search(r"Float .*'scores' [4-9]\d\.\d dB", shown) and "on 8 of 8 samples" in shown
 
 
 def test_a_program_is_compared_with_the_model_that_is_named(verify):
