@@ -3,8 +3,9 @@
 A new pass over a graph goes into REAL_PASSES or FIXED_PASSES. It returns a new graph, which is validated.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import onnx
@@ -66,6 +67,7 @@ def import_model(
     require_room: Callable[[int, str], None] = lambda values, holder: None,
     host_ends: bool = False,
     feedback: Feedback = NO_FEEDBACK,
+    like_states: Collection[str] = (),
 ) -> tuple[RealGraph, Boundary]:
     """`shapes` gives the whole shape of each input, batch axis included. `require_room` sees each tensor."""
     network = fold_constants(model, shapes)
@@ -73,7 +75,7 @@ def import_model(
     for node in device:
         require_room(node.outputs[0].size, f"the result of {node}")
     floors = soften_masks(network, samples)
-    graph, boundary = lower(network, device, host, feedback)
+    graph, boundary = lower(network, device, host, feedback, like_states)
     validated(graph, "lower")
     del network, device, host  # they hold a copy of the weights
     for each in REAL_PASSES:
@@ -86,19 +88,16 @@ def quantise_model(
     model: onnx.ModelProto, graph: RealGraph, boundary: Boundary, samples: Sequence[Sample], bits: int
 ) -> Quantised:
     """`graph` and `boundary` are the imported `model`. The result is the same for every target."""
-
-    def with_host_ending() -> tuple[RealGraph, Boundary]:
-        shapes = {port.name: port.shape for port in boundary.inputs}
-        return import_model(model, shapes, samples, host_ends=True, feedback=boundary.feedback)
-
+    shapes = {port.name: port.shape for port in boundary.inputs}
+    reimport = partial(import_model, model, shapes, samples, feedback=boundary.feedback)
     checker = Checker(model, graph, boundary, samples, bits)
     plain = checker.attempt(graph, boundary)
-    best = raise_precision(plain, with_host_ending)
+    best = raise_precision(plain, reimport)
     if graph.feedback and checker.span < len(samples):  # so far, the loop was checked in stretches
         checker.span = best.checker.span = len(samples)
         quick, best = best, best.checker.attempt(best.real, best.boundary)
         if quick.accuracy.good and not best.accuracy.good:
-            best = raise_precision(checker.attempt(graph, boundary), with_host_ending)
+            best = raise_precision(checker.attempt(graph, boundary), reimport)
     accuracy = best.checker.with_held_out(with_cause(best))
     return Quantised(validated(best.fixed, "quantise"), best.boundary.without_states(), accuracy, plain.fixed)
 

@@ -52,3 +52,4 @@ class RealGraph:
     constants: dict[str, Reals] = field(default_factory=dict)  # tensors known at compile time
     feedback: dict[str, str] = field(default_factory=dict)  # for an output, the input that it becomes
     input_scales: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # of those that are digits
+    states: frozenset[str] = frozenset()  # inputs, fed back or not, whose channels each get their own scale

@@ -66,6 +66,7 @@ class Wiring:
             inputs=[name for name in self._graph.inputs if self.readers[name]],
             outputs=self._graph.outputs,
             constants={name: values for name, values in self._graph.constants.items() if self.readers[name]},
+            states=self._graph.states,
             input_scales=self._graph.input_scales,
             feedback={kept: state for kept, state in self._graph.feedback.items() if self.readers[state]},
         )

@@ -20,6 +20,7 @@ def feed(builder: Builder, edge: Edge, nodes: list[Node], is_state: bool) -> Val
     indices = _wanted_grid(edge, nodes, is_state)
     tensor = builder.tensor(Shape(*indices.shape))
     builder.graph.inputs.append(tensor)
+    builder.graph.states |= {tensor} if is_state else set()
     inverse = np.empty(edge.size, np.intp)
     inverse[indices.ravel()] = np.arange(edge.size)
     return builder.whole(tensor).move(lambda grid: grid.ravel()[inverse].reshape(edge.shape))

@@ -1,5 +1,7 @@
 """Turns a model into layers for the device and a boundary for the host."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from cnp.compiler.importer.algebra import Term
@@ -21,12 +23,16 @@ from cnp.graph.wiring import Wiring
 
 
 def lower(
-    network: Network, device: list[Node], host: list[Node], feedback: Feedback
+    network: Network, device: list[Node], host: list[Node], feedback: Feedback, like_states: Collection[str]
 ) -> tuple[RealGraph, Boundary]:
     builder = Builder(has_coarse_quantiser(device))
     read = {edge for node in device for edge in node.reads}
     states = {name: output for output, name in feedback.items()}
-    fed = {edge: feed(builder, edge, device, edge.name in states) for edge in network.inputs if edge in read}
+    fed = {
+        edge: feed(builder, edge, device, edge.name in states or edge.name in like_states)
+        for edge in network.inputs
+        if edge in read
+    }
     wanted = {*network.outputs, *(edge for node in host for edge in node.computed)}
     made = {
         edge: value for edge, value in _lower_nodes(builder, device, fed, wanted).items() if edge not in fed
@@ -121,6 +127,10 @@ def _term(edge: Edge | None, values: dict[Edge, Value]) -> Term | None:
 def _result(builder: Builder, edge: Edge, value: Value) -> Placement:
     """The host only reorders, so what it would have to repeat or fill in is copied on the device."""
     builder.label = edge.name
+    if edge.port.dtype.kind not in "fiub":
+        raise ModelError(
+            f"the result {edge.name!r} is not a tensor of plain numbers; dequantise it in the model"
+        )
     given = {*builder.graph.inputs, *builder.graph.constants}
     if not (value.channel == ZERO).any() and given.isdisjoint(builder.tensors_of(value)):
         placement = _placement(builder, edge, value)

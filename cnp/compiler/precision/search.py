@@ -1,8 +1,10 @@
 """Raises precision where the accuracy check shows that it is lost. A network that is right pays nothing."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,30 +26,34 @@ AMPLE_DB = 50.0  # for an output as a whole; below it, gates are tried
 ENOUGH_DB = HARMLESS_DB - 3  # once precision is raised at all; above GOOD, as a margin for other inputs
 WORTHWHILE_DB = 2.0
 LEVEL_DB = 24  # that one more term gains, about
+MOST_IN_A_VECTOR = 4096
 MOST_ROUNDS = 10
 PATIENCE = 3  # rounds without a gain
 LESSER = 1e-3  # a culprit with this share of the worst one's harm waits for a later round
 
 
-def raise_precision(best: Attempt, with_host_ending: Callable[[], tuple[RealGraph, Boundary]]) -> Attempt:
-    """Tries the cures, the cheapest first."""
-    if best.accuracy.bits == ACTIVATION_BITS:
-        if not best.accuracy.good and _ends_badly(best):
-            real, boundary = with_host_ending()
-            if boundary.host_nodes != best.boundary.host_nodes:
-                best = _better(best, best.checker.with_results(real, boundary))
-        if not best.accuracy.good:
-            inputs = [each for each in culprits(best) if isinstance(each, str)]
-            if shifted := centred(best.real, best.boundary, best.seen, inputs):
-                other = best.checker.attempt(validated(shifted[0], "centred"), shifted[1])
-                best = _better(other, best)  # it is free, and a worse culprit may hide its gain
-        coarse = best.accuracy.overall < AMPLE_DB or not best.accuracy.good
-        if coarse and (gated := split_gates(best.real, not best.accuracy.good)) is not best.real:
-            gated = gated if best.accuracy.good else fold_affine_layers(gated)
-            best = _better(best, best.checker.attempt(validated(gated, "split_gates"), best.boundary))
-        if not best.accuracy.good:
-            best = _with_terms(best)
-    return best
+def raise_precision(best: Attempt, reimport: Callable[..., tuple[RealGraph, Boundary]]) -> Attempt:
+    """Tries the cures, the cheapest first. `reimport` takes the options of `import_model`."""
+    if best.accuracy.bits != ACTIVATION_BITS:
+        return best
+    if not best.accuracy.good and (vectors := _blamed_vectors(best)):
+        apart = partial(reimport, like_states=vectors)
+        if (better := _better(best, best.checker.with_results(*apart()))) is not best:
+            best, reimport = better, apart
+    if not best.accuracy.good and _ends_badly(best):
+        real, boundary = reimport(host_ends=True)
+        if boundary.host_nodes != best.boundary.host_nodes:
+            best = _better(best, best.checker.with_results(real, boundary))
+    if not best.accuracy.good:
+        inputs = [each for each in culprits(best) if isinstance(each, str)]
+        if shifted := centred(best.real, best.boundary, best.seen, inputs):
+            other = best.checker.attempt(validated(shifted[0], "centred"), shifted[1])
+            best = _better(other, best)  # it is free, and a worse culprit may hide its gain
+    coarse = best.accuracy.overall < AMPLE_DB or not best.accuracy.good
+    if coarse and (gated := split_gates(best.real, not best.accuracy.good)) is not best.real:
+        gated = gated if best.accuracy.good else fold_affine_layers(gated)
+        best = _better(best, best.checker.attempt(validated(gated, "split_gates"), best.boundary))
+    return best if best.accuracy.good else _with_terms(best)
 
 
 def with_cause(best: Attempt) -> Attempt:
@@ -64,6 +70,17 @@ def with_cause(best: Attempt) -> Attempt:
 def _better(best: Attempt, other: Attempt) -> Attempt:
     before, after = best.accuracy.decibels, other.accuracy.decibels
     return other if after > before + WORTHWHILE_DB or before < ENOUGH_DB <= after else best
+
+
+def _blamed_vectors(attempt: Attempt) -> list[str]:
+    """Inputs that may be states which the user feeds back, and hold values of unlike size."""
+    blamed = _worst(culprits(attempt))
+    return [
+        feed.port.name
+        for feed in attempt.boundary.feeds
+        for name, shape in feed.tensors.items()
+        if name in blamed and math.prod(shape) <= MOST_IN_A_VECTOR
+    ]
 
 
 def _ends_badly(attempt: Attempt) -> bool:

@@ -62,7 +62,7 @@ def round_graph(
         elif limits and seen.inputs[name].peak.max() <= largest(ACTIVATION_BITS) + 1:
             bits[name] = activation_bits if limits[1] <= largest(activation_bits) else ACTIVATION_BITS
             tensors[name] = integer_ranges(seen.inputs[name], limits, bits[name])
-        elif name in graph.feedback.values():
+        elif name in graph.states:
             tensors[name] = state_ranges(seen.inputs[name], activation_bits)
         else:
             tensors[name] = input_ranges(graph, name, seen, activation_bits)

@@ -41,10 +41,7 @@ def result_parts(graph: FixedGraph, boundary: Boundary, bits: int) -> dict[str, 
             tensor = graph.tensors[view.tensor]
             view.select(numbers[view.tensor], shape)[:] = len(names) + np.arange(shape.channels)
             names += [(layer.name, channel) for channel in range(shape.channels)]
-            ranges = tensor.scale[view.first_channel :][: shape.channels] * largest(tensor.bits)
-            if inherits and shape.channels >= FEW_SUMS:  # of many gated cells, one is shut in all the samples
-                ranges = np.maximum(ranges, np.median(ranges))
-            floors += [*ranges]
+            floors += [*tensor.scale[view.first_channel :][: shape.channels] * largest(tensor.bits)]
             shares += [1.0 if squashes else _by_chance(layer)] * shape.channels
     shared = (names, np.array(floors) * FLOOR_SHARE[bits], np.array(shares))
     return {each.port.name: Parts(each.elements(numbers).ravel(), *shared) for each in boundary.results}

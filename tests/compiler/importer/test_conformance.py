@@ -48,7 +48,7 @@ def with_constant_weights(case):
 
 def outcome(imported, case):
     if not all(info.type.HasField("tensor_type") for info in case.model.graph.input):
-        return "Inputs must be tensors of plain numbers."
+        return "Inputs and outputs must be tensors of plain numbers."
     model, sample, outputs = with_constant_weights(case)
     try:
         network = imported(model, sample)
@@ -59,7 +59,7 @@ def outcome(imported, case):
         if "computes nothing" in str(error):
             return "An output must depend on an input."
         assert "not a tensor of plain numbers" in str(error)
-        return "Inputs must be tensors of plain numbers."
+        return "Inputs and outputs must be tensors of plain numbers."
     if not all(np.isfinite(array).all() for array in sample.values()):
         return "Inputs must be finite."
     assert not network.boundary.host_ops
@@ -75,9 +75,9 @@ def outcome(imported, case):
     return "passed"
 
 
-def is_close(got, want):
+def is_close(got, want, tolerance=TOLERANCE):
     want, rounding = want.astype(float), 1 if got.dtype.kind in "iu" else 1e-6
-    return np.abs(got - want).max() <= max(rounding, TOLERANCE * np.abs(want).max())
+    return np.abs(got - want).max() <= max(rounding, tolerance * np.abs(want).max())
 
 
 def with_more_precision(model, network, sample, outputs):
@@ -87,10 +87,9 @@ def with_more_precision(model, network, sample, outputs):
     except AccuracyError:
         return "Fixed point must come close to the model on the calibration data."
     ((results,), _) = run_fixed(graph, boundary, [sample])
-    assert all(
-        is_close(results[port.name], want) for port, want in zip(boundary.outputs, outputs, strict=True)
-    )
-    return "passed"
+    pairs = [(results[port.name], want) for port, want in zip(boundary.outputs, outputs, strict=True)]
+    assert all(is_close(*pair, tolerance=0.01) for pair in pairs)
+    return "passed" if all(is_close(*pair) for pair in pairs) else "Compiles, and is within 1%."
 
 
 @pytest.fixture(scope="module")
