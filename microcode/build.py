@@ -16,8 +16,8 @@ from cnp.microcode.stack import check_stack
 
 RUNTIME = Path(__file__).parent / "runtime"
 READ_AHEAD = LINES_AHEAD * REGION_ALIGNMENT
-# Without the registers that a function must save, its first command goes out sooner.
-CPU = "generic_rv32" + "".join(f"+reserve_x{number}" for number in (9, *range(18, 28)))
+# With few of the registers that a function must save, its first command goes out sooner.
+CPU = "generic_rv32" + "".join(f"+reserve_x{number}" for number in range(18, 28))
 FLAGS = f"-target riscv32-freestanding-none -mcpu={CPU} -Os -g0 -ffreestanding -nostdlib -Wall -Werror"
 # It gains nothing on a CPU with no pipeline, and takes a time that grows as the square of a function.
 NO_SCHEDULING = ("-mllvm", "-enable-misched=false")

@@ -140,7 +140,10 @@ class Terms:
             # Zero stays within the clip: it alone is exact at every scale.
             low, high = np.minimum(window[0] - bias - margin, 0), np.maximum(window[1] - bias + margin, 0)
             partial_sum = linear(link, link.weights, operand=link.geometry.operand, target=so_far)
-            self.layers.append(replace(partial_sum, gain=link.gain, bias=due, low=low, high=high, usual=sums))
+            usual = sums + cancels * margin / ROOM  # coarse digits may differ where no sample showed it
+            self.layers.append(
+                replace(partial_sum, gain=link.gain, bias=due, low=low, high=high, usual=usual)
+            )
             link = _link(layer, rest.pop(0), Addend(so_far, high, np.ones(shape.channels)))
         self.layers.append(replace(link, bias=bias))
 
