@@ -123,7 +123,8 @@ class Terms:
         addends = [each for each in addends if each.reach.any()] or addends[:1]
         addends = sorted(addends, key=lambda each: (each.reach.max(), each.is_coarse))
         # Coarse terms go first, to be clipped or to cancel; or last, so that only the result is coarse.
-        cancels = len(addends) > 2 and addends[-2].reach.max() > CANCELLING * np.max(sums)
+        mixed = len(addends) > 2 and any((each.factors < 0).any() for each in addends)
+        cancels = mixed and addends[-2].reach.max() > CANCELLING * np.max(sums)
         unclipped = layer.function in (Function.IDENTITY, Function.LEAKY) and not np.isfinite(window[1]).all()
         fine_first = unclipped and not cancels
         first, *rest = addends if fine_first else addends[::-1]

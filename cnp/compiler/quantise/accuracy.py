@@ -91,7 +91,9 @@ class Sizes:
         self.whole = float(of_samples.mean())
         floors = np.full(len(self.counts), FLOAT_NOISE * self.whole)
         if parts:
-            shares = np.where(self.counts * len(wanted) < FEW_VALUES, 1, parts.shares)
+            shares = np.where(
+                self.counts * len(wanted) < FEW_VALUES, np.maximum(parts.shares, 1), parts.shares
+            )
             floors = np.maximum(floors, (shares * parts.floors) ** 2)
         self.of_parts = np.maximum(powers.mean(axis=0) / self.counts, floors)
         faintest = np.median(of_samples) * max(FAINTEST_SAMPLE, 1 / max(wanted[0].size, 1))

@@ -188,16 +188,16 @@ def _spread(total: int, graph: RealGraph, work: float, least: int) -> list[int]:
 
 def _normalises(graph: RealGraph) -> bool:
     """Whether it divides many values by one root. It then magnifies a faint input, and its rounding too."""
-    roots: dict[str, int] = {}  # how many each tensor holds
+    roots: dict[str, int] = {}  # how many each tensor holds, or how many reciprocals of them
     for layer in graph.layers:
         geometry, count = layer.geometry, math.prod(layer.geometry.result_shape)
-        divisor = geometry.operand.tensor if layer.function == Function.QUOTIENT and geometry.operand else ""
-        if roots.get(divisor, count) < count:
+        read = [roots[name] for name in geometry.reads if name in roots]
+        if layer.function in (Function.QUOTIENT, Function.PRODUCT) and min(read, default=count) < count:
             return True
         if layer.function == Function.ROOT:
             roots[geometry.target.tensor] = count
-        elif geometry.source.tensor in roots and layer.weights[0].size == 1:
-            roots[geometry.target.tensor] = roots[geometry.source.tensor]
+        elif read and layer.weights[0].size == 1:
+            roots[geometry.target.tensor] = min(read)
     return False
 
 

@@ -15,7 +15,8 @@ from cnp.graph.fixed import FixedGraph, FixedLayer
 from cnp.microcode.arithmetic import ACTIVATION_BITS, Function
 
 FLOOR_SHARE = {16: 1 / 256, 8: 1 / 8}  # of a channel's full scale, by the bits that are judged
-FEW_SUMS, MANY_SUMS = 32, 256
+FEW_SUMS, MANY_SUMS = 32, 1000
+BY_CHANCE = 8.0  # times the floor, for a part whose own size may be luck
 STRAIGHT_SEGMENTS = 16  # near a table's steepest slope; a curve with fewer keeps growing, as Exp does
 
 
@@ -25,7 +26,7 @@ class Parts(NamedTuple):
     numbers: NDArray[np.intp]  # each element's part, flattened
     names: list[tuple[str, int]]  # the layer, and its channel
     floors: Doubles  # the least size to judge it by, if its own size means nothing
-    shares: Doubles  # of its floor that always counts: all of it for a dead ReLU, or an absent class's score
+    shares: Doubles  # times its floor always counts: 1 for a dead ReLU, or an absent class's score
 
 
 def result_parts(graph: FixedGraph, boundary: Boundary, bits: int) -> dict[str, Parts]:
@@ -50,7 +51,9 @@ def result_parts(graph: FixedGraph, boundary: Boundary, bits: int) -> dict[str, 
 def _by_chance(layer: FixedLayer) -> float:
     """Of many sums, such as a thousand classes' scores, one is near zero in all the samples."""
     count = layer.geometry.channels
-    return min(count / MANY_SUMS, 1.0) * (count >= FEW_SUMS and layer.function == Function.IDENTITY)
+    return (
+        BY_CHANCE * min(count / MANY_SUMS, 1.0) * (count >= FEW_SUMS and layer.function == Function.IDENTITY)
+    )
 
 
 def _keeps_channels_apart(layer: FixedLayer) -> bool:

@@ -56,6 +56,11 @@ def test_near_ties_may_change_places(model_of):
     assert cnp.compile(model, X).accuracy.good
 
 
+def test_one_of_many_scores_may_be_near_zero_by_chance(model_of):
+    model, _ = model_of("a = MatMul(x, w)  b = Relu(a)  y = MatMul(b, v)", x=(1, 4), w=(4, 64), v=(64, 1000))
+    assert cnp.compile(model, 1 + X[:2] / 100).accuracy.decibels > 50
+
+
 def test_a_large_network_is_checked_on_eight_samples(model_of, monkeypatch):
     monkeypatch.setattr(checking, "OUTPUT_WORK", 1)
     assert cnp.compile(model_of("y = MatMul(x, w)", x=(1, 4), w=(4, 4))[0], X).accuracy.samples == 8
