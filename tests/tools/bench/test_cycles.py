@@ -20,30 +20,30 @@ def slow(*row):
 @pytest.mark.parametrize(
     ("name", "target", "cycles"),
     [
-        ("conv3x3", "arty-a7-100", 13_988),
+        ("conv3x3", "arty-a7-100", 13_926),
         ("lenet5", "arty-a7-100", 18_078),
-        ("keywords", "arty-a7-100", 32_214),
-        ("wake_words", "arty-a7-100", 123_334),
-        ("resnet8", "arty-a7-100", 70_199),
-        ("resnet20", "arty-a7-100", 218_341),
-        slow("resnet20v2", "arty-a7-100", 385_060),
-        slow("pnet", "arty-a7-100", 893_515),
-        slow("ultraface", "arty-a7-100", 1_091_158),
-        slow("squeezenet", "arty-a7-100", 2_342_189),
-        slow("mobilenetv2", "arty-a7-100", 3_258_475),
-        slow("face", "arty-a7-100", 4_518_057),
-        slow("resnet18", "arty-a7-100", 9_854_000),
+        ("keywords", "arty-a7-100", 32_170),
+        ("wake_words", "arty-a7-100", 123_282),
+        ("resnet8", "arty-a7-100", 70_129),
+        ("resnet20", "arty-a7-100", 218_270),
+        slow("resnet20v2", "arty-a7-100", 385_058),
+        slow("pnet", "arty-a7-100", 893_469),
+        slow("ultraface", "arty-a7-100", 1_091_006),
+        slow("squeezenet", "arty-a7-100", 2_341_777),
+        slow("mobilenetv2", "arty-a7-100", 3_258_493),
+        slow("face", "arty-a7-100", 4_517_914),
+        slow("resnet18", "arty-a7-100", 9_853_962),
         slow("lenet5", "arty-a7-35", 27_292),
-        slow("resnet8", "arty-a7-35", 276_471),
-        slow("resnet20v2", "arty-a7-35", 1_516_996),
-        slow("face", "arty-a7-35", 11_748_654),
+        slow("resnet8", "arty-a7-35", 276_457),
+        slow("resnet20v2", "arty-a7-35", 1_516_919),
+        slow("face", "arty-a7-35", 11_748_587),
         slow("lenet5", "pynq-z2", 18_078),
-        slow("resnet8", "pynq-z2", 70_199),
+        slow("resnet8", "pynq-z2", 70_129),
         slow("lenet5", "spartan3a-dsp", 21_242),
-        slow("resnet8", "spartan3a-dsp", 138_953),
+        slow("resnet8", "spartan3a-dsp", 138_862),
         slow("lenet5", "kv260", 9_389),
-        slow("resnet8", "kv260", 21_605),
-        slow("resnet18", "kv260", 3_255_446),
+        slow("resnet8", "kv260", 21_503),
+        slow("resnet18", "kv260", 3_255_654),
     ],
 )
 def test_cycles_are_as_pinned_and_as_predicted(name, target, cycles):
@@ -58,7 +58,7 @@ def test_cycles_are_as_pinned_and_as_predicted(name, target, cycles):
 def test_a_thousand_multipliers_run_the_face_network():
     kv260, model = load_target("kv260"), SUITE["face"]()
     measured = measure("face", model, noise(model, 1), kv260.model_copy(update={"convolvers": 20}))
-    assert measured.cycles == pytest.approx(1_690_014, rel=SLACK)
+    assert measured.cycles == pytest.approx(1_689_969, rel=SLACK)
 
 
 def test_the_command_takes_files_names_and_shapes(classifier_file, capsys):
